@@ -1,0 +1,25 @@
+"""How a picture becomes a network's input."""
+
+from typing import Literal, Self
+
+from pydantic import PositiveFloat, PositiveInt
+
+from evenhand.config.settings import Settings
+
+
+class Preprocessing(Settings):
+    """Scale the short side to `resize`, keep the central `size` square, then normalise.
+
+    With `squash` both sides are scaled to `resize`. `mean` and `std` are for RGB in [0, 1].
+    """
+
+    size: PositiveInt
+    resize: PositiveInt
+    squash: bool = False
+    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] = "bicubic"
+    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.229, 0.224, 0.225)
+
+    def at(self, size: int) -> Self:
+        """The same view of a picture at another size."""
+        return self.but(size=size, resize=round(self.resize * size / self.size))

@@ -1,0 +1,117 @@
+"""What methods can share in a fair comparison: backbone, schedule, memory and augmentation."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from evenhand.config.settings import Settings
+from evenhand.errors import SettingsError
+
+Augmentation = Literal["crop", "flip", "brightness"]
+
+
+class Schedule(Settings):
+    """One run of the optimiser. `milestones` and `warmup` are in epochs."""
+
+    epochs: PositiveInt = 30
+    batch_size: PositiveInt = 64
+    min_steps: NonNegativeInt = 0
+    optimiser: Literal["sgd", "adamw"] = "sgd"
+    lr: PositiveFloat = 0.1
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    weight_decay: NonNegativeFloat = 5e-4
+    decay: Literal["cosine", "step"] = "cosine"
+    milestones: tuple[PositiveFloat, ...] = ()
+    drop: Annotated[float, Field(gt=0, le=1)] = 0.1
+    warmup: NonNegativeFloat = 0.0
+    augment: tuple[Augmentation, ...] = ("crop", "flip")
+
+    @model_validator(mode="after")
+    def _milestones_need_steps(self) -> Self:
+        if self.milestones and self.decay != "step":
+            raise ValueError("milestones need decay = 'step'; set that, or milestones = []")
+        return self
+
+    def lr_at(self, epoch: float) -> float:
+        """The learning rate after `epoch` epochs, whole or not."""
+        if epoch < self.warmup:
+            return self.lr * epoch / self.warmup
+        if self.decay == "step":
+            return self.lr * self.drop ** sum(epoch >= milestone for milestone in self.milestones)
+        done = (epoch - self.warmup) / (self.epochs - self.warmup)
+        return self.lr * (1 + math.cos(math.pi * done)) / 2
+
+    def lasting(self, epochs: float) -> Self:
+        """The same schedule stretched to about `epochs`, and at least one."""
+        whole = max(1, round(epochs))
+        return self.but(
+            epochs=whole,
+            milestones=tuple(milestone * whole / self.epochs for milestone in self.milestones),
+            warmup=self.warmup * whole / self.epochs,
+        )
+
+
+class FirstTask(Settings):
+    """Where the first task's schedule differs from the later ones'."""
+
+    epochs: PositiveInt | None = None
+    lr: PositiveFloat | None = None
+    weight_decay: NonNegativeFloat | None = None
+    milestones: tuple[PositiveFloat, ...] | None = None
+
+
+class Recipe(Schedule):
+    """A schedule, and what it trains on. A value of None is the backbone's own."""
+
+    first: FirstTask = FirstTask()
+
+    backbone: str = "resnet32"
+    image_size: Annotated[int, Field(ge=8, le=1024)] | None = None
+    mean: tuple[float, float, float] | None = None
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
+    unfreeze: NonNegativeInt | Literal["all"] = "all"
+    feature_norm: PositiveFloat | None = None
+
+    memory: PositiveInt | None = None
+    memory_per_class: PositiveInt | None = 20
+    hold_back: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _one_budget(self) -> Self:
+        if (self.memory is None) == (self.memory_per_class is None):
+            raise ValueError("give one of memory and memory_per_class")
+        return self
+
+    def schedule(self, first_task: bool) -> Schedule:
+        schedule = Schedule(**self.model_dump(include=set(Schedule.model_fields)))
+        if not first_task:
+            return schedule
+        stretched = schedule.lasting(self.first.epochs or self.epochs)
+        return stretched.but(**self.first.model_dump(exclude_none=True))
+
+    def lasting(self, epochs: float) -> Self:
+        stretched = super().lasting(epochs)
+        first = self.schedule(first_task=True)
+        first = first.lasting(first.epochs * stretched.epochs / self.epochs)
+        given = self.first.model_dump(include={"epochs", "milestones"}, exclude_none=True)
+        return stretched.but(first=self.first.but(**{key: getattr(first, key) for key in given}))
+
+    def quota(self, n_classes: int) -> int:
+        """The exemplars that each of `n_classes` classes may keep."""
+        if self.memory is None:
+            assert self.memory_per_class is not None
+            return self.memory_per_class
+        if self.memory < n_classes:
+            raise SettingsError(
+                f"A memory of {self.memory} images cannot hold one of each of {n_classes} classes. "
+                f"Raise --memory to at least {n_classes}, or use --memory-per-class."
+            )
+        return self.memory // n_classes

@@ -1,0 +1,44 @@
+"""The base of every group of settings: frozen, strictly typed, and plain about mistakes."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from evenhand.errors import SettingsError, unknown
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], section: str) -> Self:
+        """Check `values` from a user, who knows them as `section.NAME`."""
+        try:
+            # Strict JSON validation takes a list for a tuple, but not "3" or true for a number.
+            return cls.model_validate_json(json.dumps(values, default=str), strict=True)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key = ".".join([section, *(part for part in problem["loc"] if isinstance(part, str))])
+            if problem["type"] == "extra_forbidden":
+                message = unknown("setting", key, cls.dotted_keys(section))
+            elif problem["type"] == "missing":
+                message = f"The setting {key} is missing. Give it a value."
+            elif problem["type"] == "value_error":
+                message = f"Bad {key}: {problem['ctx']['error']}."
+            else:
+                message = f"Bad {key} = {problem['input']!r}. {problem['msg']}."
+            raise SettingsError(message) from None
+
+    @classmethod
+    def dotted_keys(cls, section: str) -> Iterator[str]:
+        for name, field in cls.model_fields.items():
+            if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
+                yield from field.annotation.dotted_keys(f"{section}.{name}")
+            else:
+                yield f"{section}.{name}"
+
+    def but(self, **changes: Any) -> Self:
+        """A copy with some values changed."""
+        return self.model_copy(update=changes)

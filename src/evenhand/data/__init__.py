@@ -1,0 +1,1 @@
+"""Images and labels: reading them, holding them, and choosing among them."""

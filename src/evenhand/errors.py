@@ -1,0 +1,37 @@
+"""Failures that a user can put right. Each message names the cause and the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class EvenhandError(Exception):
+    """The base of every such failure. The command prints the message and exits with status 2."""
+
+
+class SettingsError(EvenhandError):
+    """An unknown name, a wrong value, or a method and plug-in that cannot work together."""
+
+
+class DataError(EvenhandError):
+    """Images or labels that are missing, unreadable or ambiguous."""
+
+
+class ModelError(EvenhandError):
+    """A model's folder that is missing, damaged, busy, too new, or cannot be written."""
+
+
+class DivergenceError(EvenhandError):
+    """Training produced a value that is not finite."""
+
+
+class EvenhandWarning(UserWarning):
+    """Something that runs, but is probably not what was meant."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """The message for a name that does not exist, with the nearest one that does."""
+    choices = list(known)
+    if nearest := get_close_matches(name, choices, n=1):
+        return f"Unknown {kind} {name!r}. Did you mean {nearest[0]!r}?"
+    listed = ", ".join(choices[:40]) + (", ..." if len(choices) > 40 else "")
+    return f"Unknown {kind} {name!r}. Choose from: {listed}."

@@ -1,0 +1,99 @@
+"""The small-image ResNets of He et al., "Deep Residual Learning", CVPR 2016, section 4.2."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+from evenhand.config import Preprocessing
+from evenhand.nets.backbone import Backbone, Style
+
+
+class ConvNorm(nn.Module):
+    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+        self.norm: nn.Module = nn.BatchNorm2d(outputs)
+        nn.init.kaiming_normal_(self.conv.weight, mode="fan_out", nonlinearity="relu")
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return self.norm(self.conv(maps))
+
+    def fold(self) -> None:
+        if isinstance(self.norm, nn.BatchNorm2d):
+            self.conv = fuse_conv_bn_eval(self.conv.eval(), self.norm.eval())
+            self.norm = nn.Identity()
+
+
+class PadShortcut(nn.Module):
+    """Keep every second row and column, and append channels of zeros."""
+
+    def __init__(self, extra: int) -> None:
+        super().__init__()
+        self.extra = extra
+
+    def forward(self, maps: Tensor) -> Tensor:
+        # Slicing with the channels last keeps the gradient channels-last too. A gradient in the
+        # other layout makes the elementwise steps before it many times slower on a CPU.
+        return F.pad(maps.permute(0, 2, 3, 1)[:, ::2, ::2], (0, self.extra)).permute(0, 3, 1, 2)
+
+
+class Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int, style: Style, signed: bool) -> None:
+        super().__init__()
+        self.signed = signed
+        self.first = ConvNorm(inputs, outputs, stride=1 if inputs == outputs else 2)
+        self.second = ConvNorm(outputs, outputs)
+        self.shortcut: nn.Module
+        if inputs == outputs:
+            self.shortcut = nn.Identity()
+        elif style.shortcut == "pad":
+            self.shortcut = PadShortcut(outputs - inputs)
+        else:
+            self.shortcut = ConvNorm(inputs, outputs, kernel=1, stride=2)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        total = self.second(self.first(maps).relu_()).add_(self.shortcut(maps))
+        return total if self.signed else total.relu_()
+
+
+class ResNet(Backbone):
+    """A stem, then one stage of `depth` blocks for each of `widths`."""
+
+    def __init__(
+        self, depth: int, widths: Sequence[int], style: Style, preprocessing: Preprocessing
+    ) -> None:
+        super().__init__()
+        self.depth, self.widths, self.style = depth, tuple(widths), style
+        self.width, self.preprocessing = widths[-1], preprocessing
+        self.stem = ConvNorm(3, widths[0])
+        self.stages = nn.ModuleList()
+        inputs = widths[0]
+        for width in widths:
+            stage = nn.Sequential()
+            for position in range(depth):
+                last = width == widths[-1] and position == depth - 1
+                stage.append(Block(inputs, width, style, signed=last and style.signed))
+                inputs = width
+            self.stages.append(stage)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
+        maps = [self.stem(images).relu_()]
+        for stage in self.stages:
+            maps.append(stage(maps[-1]))
+        # Unlike `mean`, pooling hands back a channels-last gradient.
+        features = F.avg_pool2d(maps[-1], maps[-1].shape[2:]).flatten(1)
+        return features, tuple(maps[1:])
+
+    def structure(self) -> dict[str, Any]:
+        return {"kind": "resnet", "depth": self.depth, "widths": self.widths, **asdict(self.style)}
+
+    def blocks(self) -> list[list[nn.Module]]:
+        return [[block] for block in self.modules() if isinstance(block, Block)]
+
+    def fold(self) -> None:
+        for unit in [module for module in self.modules() if isinstance(module, ConvNorm)]:
+            unit.fold()

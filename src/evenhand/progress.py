@@ -1,0 +1,74 @@
+"""Progress on standard error: a live bar in a terminal, an occasional line in a log."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Protocol
+
+import rich.progress
+from rich.console import Console
+
+LOG_INTERVAL_SECONDS = 10.0
+
+
+class Advance(Protocol):
+    def __call__(self, amount: int = 1, note: str = "") -> None: ...
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where long work reports. `title` stands before each description."""
+
+    shown: bool = True
+    title: str = ""
+
+    def within(self, title: str) -> "Progress":
+        return Progress(self.shown, f"{self.title}{title}: ")
+
+    @contextmanager
+    def track(self, description: str, total: int) -> Iterator[Advance]:
+        """Yield a function to call as each of `total` units of work is done."""
+        description = self.title + description
+        if not self.shown:
+            yield lambda amount=1, note="": None
+        elif sys.stderr.isatty():
+            with _live_bar() as bar:
+                row = bar.add_task(description, total=total, note="")
+                yield lambda amount=1, note="": bar.update(row, advance=amount, note=note)
+        else:
+            yield _Log(description, total)
+
+
+SILENT = Progress(shown=False)
+
+
+def _live_bar() -> rich.progress.Progress:
+    return rich.progress.Progress(
+        rich.progress.TextColumn("{task.description}", markup=False),
+        rich.progress.BarColumn(bar_width=20),
+        rich.progress.TimeRemainingColumn(),
+        rich.progress.TextColumn("left  {task.fields[note]}", markup=False),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=2,
+    )
+
+
+class _Log:
+    def __init__(self, description: str, total: int) -> None:
+        self.description, self.total, self.done = description, total, 0
+        self.started = self.printed = time.monotonic()
+
+    def __call__(self, amount: int = 1, note: str = "") -> None:
+        self.done += amount
+        now = time.monotonic()
+        if now - self.printed < LOG_INTERVAL_SECONDS or not self.done:
+            return
+        self.printed = now
+        left = timedelta(seconds=round((now - self.started) * (self.total / self.done - 1)))
+        line = f"{self.description} {self.done / self.total:.0%}, {left} left  {note}"
+        print(line.rstrip(), file=sys.stderr, flush=True)
