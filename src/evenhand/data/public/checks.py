@@ -1,11 +1,12 @@
 """Refusing a copy that is another data set, or that cannot supply the classes asked for."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from evenhand.data.public.catalog import DATASETS, Dataset, plain
+from evenhand.data.public.locate import NEUTRAL_FOLDERS
 from evenhand.data.public.stored import Shard, Stored
 from evenhand.errors import DataError
 
@@ -27,29 +28,34 @@ def check_identity(dataset: Dataset, stored: Stored, folder: Path) -> None:
             f"and {dataset.title} has {dataset.n_classes}. {fix}"
         )
     lookalikes = [other for other in DATASETS.values() if other.side == dataset.side]
-    title, evidence = _recognise(lookalikes, stored, folder) or (dataset.title, "")
+    title, evidence = next(_clues(lookalikes, stored, folder), (dataset.title, ""))
     if title != dataset.title:
         raise DataError(f"{folder} holds {title}, not {dataset.title}, going by {evidence}. {fix}")
 
 
-def _recognise(candidates: list[Dataset], stored: Stored, folder: Path) -> tuple[str, str] | None:
-    """MNIST and Fashion-MNIST have the same shape and file names. Content outranks a name."""
-    labels = stored.train[0].labels
+def _clues(candidates: list[Dataset], stored: Stored, folder: Path) -> Iterator[tuple[str, str]]:
+    """Which data set this is and why, surest first. The MNISTs share a shape and file names."""
+    opening = stored.train[0].labels
     for dataset in candidates:
         first = dataset.first_labels
-        if first and tuple(labels[: len(first)]) == first:
-            return dataset.title, "its first labels"
+        if first and tuple(opening[: len(first)]) == first:
+            yield dataset.title, "its first labels"
+
     names = [plain(name) for name in stored.class_names or ()]
-    for dataset in candidates:
-        # Bare indices could stand for any classes.
-        if names == list(map(plain, dataset.class_names)) and not names[0].isdigit():
-            return dataset.title, "its class names"
+    by_names = [
+        (dataset.title, "its class names")
+        for dataset in candidates
+        if names == list(map(plain, dataset.class_names))
+    ]
     folder = folder.absolute()
-    home = folder.parent if plain(folder.name) in ("raw", "data") else folder
-    for dataset in candidates:
-        if plain(home.name) in dataset.folder_names:
-            return dataset.title, f"the folder name {home.name!r}"
-    return None
+    home = folder.parent if plain(folder.name) in NEUTRAL_FOLDERS else folder
+    by_folder = [
+        (dataset.title, f"the name {home.name!r} (rename that folder if it misleads)")
+        for dataset in candidates
+        if plain(home.name) in dataset.folder_names
+    ]
+    # Digits may be bare indices rather than MNIST's names, so they say less than a folder does.
+    yield from by_folder + by_names if all(map(str.isdigit, names)) else by_names + by_folder
 
 
 def check_labels(

@@ -11,7 +11,7 @@ from filelock import FileLock
 from platformdirs import user_cache_dir
 
 from evenhand.data.public.catalog import Dataset
-from evenhand.data.public.locate import Copy, find_cached, locate
+from evenhand.data.public.locate import Copy, cached_copies, locate
 from evenhand.errors import DataError
 from evenhand.progress import Progress
 
@@ -31,12 +31,12 @@ def cache_folder() -> Path:
 def cached_copy(name: str, dataset: Dataset, progress: Progress) -> Copy:
     """The copy in the cache, whoever put it there, or else a download."""
     folder = cache_folder() / name
+    official = {folder / file for file in dataset.md5s}
     try:
-        copy = find_cached(dataset, folder.parent)
-        official = {folder / file for file in dataset.md5s}
-        # Some of the official files, and no others, are a download that was interrupted.
-        if copy and not set(copy.files) < official:
-            return copy
+        for copy in cached_copies(dataset, folder.parent):
+            # Some of the official files, and no others, are a download that was interrupted.
+            if not set(copy.files) < official:
+                return copy
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".lock"):
             for file in _absent(dataset, folder):

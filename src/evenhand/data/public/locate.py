@@ -1,7 +1,8 @@
 """Finding a data set's files in or under a folder, and the reader for their layout."""
 
+import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from evenhand.data.public.catalog import Dataset, plain
 from evenhand.data.public.stored import Stored
 from evenhand.errors import DataError
 
-_NEUTRAL_FOLDERS = ("data", "raw")
+NEUTRAL_FOLDERS = ("data", "raw")
+
 _MAX_DEPTH = 4
 
 
@@ -49,22 +51,20 @@ class Copy:
 def locate(dataset: Dataset, path: Path) -> Copy:
     """The copy that the user means by `path`."""
     folders = list(_folders(dataset, path))
-    if copy := _first_copy(folders, dataset.layouts):
+    if copy := next(_copies(folders, dataset.layouts), None):
         return copy
     wanted = " or ".join(LAYOUTS[name].summary for name in dataset.layouts)
     fix = f"Point --data at a folder that holds {dataset.title} as {wanted}."
-    if other := _first_copy(folders, LAYOUTS):
+    if other := next(_copies(folders, LAYOUTS), None):
         raise DataError(f"{other.folder} holds {other.layout.summary}, not {dataset.title}. {fix}")
     raise DataError(f"{path} holds no files of {dataset.title}. {fix}")
 
 
-def find_cached(dataset: Dataset, cache: Path) -> Copy | None:
+def cached_copies(dataset: Dataset, cache: Path) -> Iterator[Copy]:
     """All data sets share the cache, so only folders named after this one count."""
-    if not cache.exists():
-        return None
-    named = _subfolders(cache, dataset.folder_names)
+    named = _subfolders(cache, dataset.folder_names) if cache.is_dir() else []
     folders = (folder for top in named for folder in _folders(dataset, top))
-    return _first_copy(folders, dataset.layouts)
+    return _copies(folders, dataset.layouts)
 
 
 def _folders(dataset: Dataset, folder: Path, depth: int = _MAX_DEPTH) -> Iterator[Path]:
@@ -74,27 +74,27 @@ def _folders(dataset: Dataset, folder: Path, depth: int = _MAX_DEPTH) -> Iterato
     for named in _subfolders(folder, dataset.folder_names):
         yield from _folders(dataset, named, depth - 1)
     yield folder
-    for neutral in _subfolders(folder, _NEUTRAL_FOLDERS):
+    for neutral in _subfolders(folder, NEUTRAL_FOLDERS):
         yield from _folders(dataset, neutral, depth - 1)
 
 
-def _first_copy(folders: Iterable[Path], layouts: Iterable[str]) -> Copy | None:
+def _copies(folders: Iterable[Path], layouts: Collection[str]) -> Iterator[Copy]:
     for folder in folders:
-        entries = _entries(folder)
+        present = [entry for entry, is_folder in _entries(folder) if not is_folder]
         for layout in (LAYOUTS[name] for name in layouts):
-            named = (entry for entry in entries if layout.file_name.fullmatch(entry.name))
-            if files := [entry for entry in named if not entry.is_dir()]:
-                return Copy(layout, files)
-    return None
+            if files := [file for file in present if layout.file_name.fullmatch(file.name)]:
+                yield Copy(layout, files)
 
 
 def _subfolders(folder: Path, names: tuple[str, ...]) -> list[Path]:
-    return [entry for entry in _entries(folder) if plain(entry.name) in names and entry.is_dir()]
+    return [path for path, is_folder in _entries(folder) if is_folder and plain(path.name) in names]
 
 
-def _entries(folder: Path) -> list[Path]:
+def _entries(folder: Path) -> list[tuple[Path, bool]]:
+    """Everything in the folder, in order, and whether it is a folder itself."""
     try:
-        return sorted(folder.iterdir())
+        with os.scandir(folder) as entries:
+            return sorted((Path(entry), entry.is_dir()) for entry in entries)
     except FileNotFoundError as error:
         raise DataError(
             f"{folder} does not exist. Point --data at the data set's folder, "
