@@ -1,11 +1,20 @@
-"""Backbones by name, and back from a saved structure."""
+"""Backbones by name, and back from a saved structure.
 
-from collections.abc import Mapping
+timm and transformers take seconds to import, so each is imported only for a backbone of its own.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from evenhand.config import Preprocessing
-from evenhand.errors import SettingsError, unknown
+from evenhand.errors import EvenhandError, ModelError, SettingsError, unknown
 from evenhand.nets.backbone import Backbone, Style
+from evenhand.nets.checkpoints import Checkpoint
+from evenhand.nets.pretrained import Pretrained, cause, quietly
 from evenhand.nets.resnet import ResNet
 
 # Name: (blocks in each stage, summary).
@@ -13,27 +22,138 @@ BUILT_IN = {
     "resnet14": (2, "ResNet-32 with two blocks a stage, from scratch at 32 px; suits a CPU"),
     "resnet32": (5, "The papers' CIFAR network, from scratch at 32 px"),
 }
+PRETRAINED = {
+    "hf:facebook/dinov2-small": "DINOv2 ViT-S/14, pretrained, at 224 px; the default for learn",
+    "timm:resnet18.a1_in1k": "ResNet-18, pretrained on ImageNet, at 224 px; faster, less accurate",
+    "hf:OWNER/NAME": "An image encoder from the Hugging Face Hub",
+    "timm:NAME": "Any pretrained model of timm's",
+    "FOLDER": "A model saved by transformers' save_pretrained or timm's save_for_hf",
+}
+REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
 def summaries() -> dict[str, str]:
-    return {name: summary for name, (_, summary) in BUILT_IN.items()}
+    return {name: summary for name, (_, summary) in BUILT_IN.items()} | PRETRAINED
 
 
 def is_pretrained(name: str) -> bool:
     """Whether `name` comes with weights. Refuses an unknown name, and downloads nothing."""
-    if name not in BUILT_IN:
-        raise SettingsError(unknown("backbone", name, BUILT_IN))
-    return False
+    if name in BUILT_IN:
+        return False
+    _locate(name)
+    return True
 
 
 def create_backbone(name: str, style: Style, image_size: int | None = None) -> Backbone:
     """The backbone that a new model starts from, at `image_size` or else at its own."""
-    is_pretrained(name)
-    size = image_size or 32
-    return ResNet(BUILT_IN[name][0], (16, 32, 64), style, Preprocessing(size=size, resize=size))
+    if not is_pretrained(name):
+        size = image_size or 32
+        preprocessing = Preprocessing(size=size, resize=size)
+        return ResNet(BUILT_IN[name][0], (16, 32, 64), style, preprocessing)
+    with opening(name):
+        backbone, checkpoint = blank_backbone(name, image_size)
+        if checkpoint is None:
+            raise SettingsError(
+                f"{name} has no pretrained weights on the Hugging Face Hub. "
+                "Choose a name from timm.list_pretrained()."
+            )
+        backbone.fill(checkpoint.weights(), name)
+    return backbone
 
 
 def rebuild_backbone(structure: Mapping[str, Any], preprocessing: Preprocessing) -> Backbone:
     """The architecture that `Backbone.structure` described, ready for its saved weights."""
-    style = Style(structure["shortcut"], structure["signed"])
-    return ResNet(structure["depth"], structure["widths"], style, preprocessing)
+    try:
+        with quietly():
+            return _rebuild(structure, preprocessing)
+    except Exception as error:
+        raise ModelError(
+            f"The saved backbone cannot be rebuilt: {cause(error)}. Restore the model from a copy, "
+            "or upgrade evenhand, timm and transformers if newer ones saved it."
+        ) from error
+
+
+def blank_backbone(
+    name: str, image_size: int | None, as_classifier: bool = False
+) -> tuple[Pretrained, Checkpoint | None]:
+    """A pretrained backbone before it has weights, and where its own are.
+
+    With `as_classifier`, features are those that the library's classifier for this model reads.
+    """
+    checkpoint = _locate(name)
+    if checkpoint is None:
+        from evenhand.nets.timm_backbone import from_registry
+
+        return from_registry(name.removeprefix("timm:"), image_size)
+    if "architecture" in (config := checkpoint.config()):
+        from evenhand.nets.timm_backbone import from_config
+
+        return from_config(config, image_size), checkpoint
+    from evenhand.nets.transformers_backbone import from_checkpoint
+
+    return from_checkpoint(checkpoint, image_size, as_classifier), checkpoint
+
+
+@contextmanager
+def opening(name: str) -> Iterator[None]:
+    """Hush the libraries. They raise every kind of error on bad files, so turn those into one."""
+    try:
+        with quietly():
+            yield
+    except EvenhandError:
+        raise
+    except Exception as error:
+        raise SettingsError(
+            f"The backbone {name} cannot be opened: {cause(error)}. Check that its files are "
+            "whole and that it can take this image size, or choose another."
+        ) from error
+
+
+def _locate(name: str) -> Checkpoint | None:
+    """Where a pretrained backbone's config is. None stands for timm's own registry."""
+    scheme, colon, rest = name.partition(":")
+    if colon and scheme in ("hf", "timm"):
+        if REPOSITORY.fullmatch(rest):
+            return Checkpoint(rest)
+        if scheme == "timm" and re.fullmatch(r"[\w.-]+", rest):
+            return None
+        example = next(known for known in PRETRAINED if known.startswith(scheme))
+        raise SettingsError(f"Bad backbone {name!r}. Write it like {example}.")
+    # Unlike Path's, these two do not raise on an unknown ~user or an overlong name.
+    if os.path.isdir(folder := os.path.expanduser(name)):  # noqa: PTH111, PTH112
+        return Checkpoint(Path(folder))
+    if REPOSITORY.fullmatch(name):
+        raise SettingsError(
+            f"There is no backbone folder {name}. For the Hugging Face model, write hf:{name}."
+        )
+    if "/" in name or os.sep in name:
+        raise SettingsError(
+            f"There is no backbone folder {name}. Give the folder that holds its config.json."
+        )
+    if not re.fullmatch(r"[\w.-]+", name):
+        raise SettingsError(unknown("backbone", name, summaries()))
+    raise SettingsError(
+        f"{unknown('backbone', name, summaries())} For a timm model, or a torchvision ResNet, "
+        f"write timm:{name}."
+    )
+
+
+def _rebuild(structure: Mapping[str, Any], preprocessing: Preprocessing) -> Backbone:
+    match structure:
+        case {
+            "kind": "resnet",
+            "depth": int(depth),
+            "widths": [*widths],
+            "shortcut": "pad" | "project" as shortcut,
+            "signed": bool(signed),
+        } if 0 < depth <= 200 and 0 < len(widths) <= 8 and all(0 < w <= 4096 for w in widths):
+            return ResNet(depth, widths, Style(shortcut, signed), preprocessing)
+        case {"kind": "timm", "architecture": str(architecture), "arguments": {**arguments}}:
+            from evenhand.nets.timm_backbone import TimmBackbone
+
+            return TimmBackbone(architecture, arguments, preprocessing)
+        case {"kind": "transformers", "model_type": str(model_type), "config": {**config}}:
+            from evenhand.nets.transformers_backbone import TransformersBackbone
+
+            return TransformersBackbone(model_type, config, structure["readout"], preprocessing)
+    raise ValueError("its structure is not one that this release knows")

@@ -1,0 +1,138 @@
+"""What timm's and transformers' networks share, once they serve as backbones."""
+
+import logging
+import math
+import threading
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from evenhand.config import Preprocessing
+from evenhand.errors import EvenhandWarning, SettingsError
+from evenhand.nets.backbone import Backbone
+from evenhand.nets.checkpoints import misfits
+
+N_STAGES = 4
+
+# The hooks keep nothing on the network, so copies of it and threads cannot mix up their maps.
+_running = threading.local()
+
+
+def _keep_output(module: nn.Module, inputs: Any, output: Any) -> None:
+    if (outputs := getattr(_running, "outputs", None)) is not None:
+        outputs.append(output if isinstance(output, Tensor) else output[0])
+
+
+class Pretrained(Backbone):
+    """Another library's network, tapped at a few stages. It starts blank, in evaluation mode."""
+
+    leading_tokens = 0  # class and register tokens, which stand before the patches
+    channels_last = False  # whether the network's own maps are N×h×w×C
+
+    def __init__(self, net: Any, stages: Sequence[nn.Module], preprocessing: Preprocessing) -> None:
+        super().__init__()
+        self.net, self.preprocessing = net, preprocessing
+        for stage in stages:
+            stage.register_forward_hook(_keep_output)
+
+    @abstractmethod
+    def features(self, images: Tensor) -> Tensor:
+        """Run the network up to where its classifier would start."""
+
+    @abstractmethod
+    def translate(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """A checkpoint's tensors as the installed library names and shapes them."""
+
+    def forward(self, images: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
+        outputs: list[Tensor] = []
+        _running.outputs = outputs
+        try:
+            features = self.features(images)
+        finally:
+            _running.outputs = None
+        return features, tuple(self._as_map(output) for output in outputs)
+
+    def _as_map(self, output: Tensor) -> Tensor:
+        if output.ndim == 4:
+            return output.permute(0, 3, 1, 2) if self.channels_last else output
+        side = math.isqrt(output.shape[1] - self.leading_tokens)
+        return output[:, -side * side :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+
+    def measure(self) -> None:
+        """Find `width` from one blank image, which also shows that the size works."""
+        size = self.preprocessing.size
+        try:
+            with torch.no_grad():
+                self.width = self.eval()(torch.zeros(1, 3, size, size))[0].shape[1]
+        except (AssertionError, RuntimeError, ValueError) as error:
+            raise SettingsError(
+                f"This backbone cannot take RGB images of {size} px: {cause(error)}. "
+                "Give another --image-size, or none."
+            ) from error
+        self.train().eval()  # makes LeViT and its kin forget the biases that they cached
+
+    def fill(self, weights: Mapping[str, Tensor], source: object) -> None:
+        """Take every weight from a checkpoint. Those left over, such as a head's, are ignored."""
+        own, given = self.net.state_dict(), self.translate(weights)
+        if problems := misfits(own, given):
+            raise SettingsError(
+                f"The weights of {source} do not fit its architecture. {problems} "
+                "Save the whole model again, or choose another backbone."
+            )
+        self.net.load_state_dict({key: given.get(key, own[key]) for key in own})
+
+
+def evenly_spaced(blocks: Sequence[nn.Module]) -> list[nn.Module]:
+    """A few of `blocks`, the last among them."""
+    count = min(N_STAGES, len(blocks))
+    return [blocks[len(blocks) * (stage + 1) // count - 1] for stage in range(count)]
+
+
+def cause(error: Exception) -> str:
+    """What a library's exception says, short enough for the middle of a sentence."""
+    text = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())
+    return text[:200].rstrip(".") or type(error).__name__
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Keep other libraries' logs and warnings off the screen."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            yield
+    finally:
+        logging.disable(disabled)
+    for warning in caught:
+        if warning.category is EvenhandWarning:
+            warnings.warn(warning.message, stacklevel=3)
+
+
+class _ZeroParameters(TorchFunctionMode):
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func.__name__ in ("uniform_", "normal_", "kaiming_uniform_", "erfinv_"):
+            target = args[0] if args else kwargs["tensor"]
+            if isinstance(target, nn.Parameter):
+                return nn.init.zeros_(target)
+        return func(*args, **kwargs)
+
+
+@contextmanager
+def blank() -> Iterator[None]:
+    """Build networks whose weights are about to be loaded: no time or random numbers go on them.
+
+    Unlike on the meta device, buffers that no checkpoint holds still get their values.
+    """
+    with torch.random.fork_rng(devices=[]), _ZeroParameters():
+        yield
