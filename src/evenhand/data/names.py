@@ -20,6 +20,8 @@ def canonical(name: object) -> str:
     """
     if getattr(name, "shape", None) in ((), (1,)):
         name = name.item()  # type: ignore[attr-defined]
+    if isinstance(name, bytes):
+        name = name.decode(errors="surrogateescape")
     if isinstance(name, float) and name.is_integer():
         name = int(name)
     if not isinstance(name, str | Integral):
@@ -36,6 +38,14 @@ def canonical(name: object) -> str:
     if re.search("[\0-\x08\x0e-\x1f]", text):
         raise DataError(f"The class name {text!r} holds control characters. Rename it.")
     return text
+
+
+def canonical_at(origin: str, name: object) -> str:
+    """`canonical`, with a refusal that says where the name was found."""
+    try:
+        return canonical(name)
+    except DataError as error:
+        raise DataError(f"{origin}: {error}") from None
 
 
 def check_class_count(names: Iterable[str]) -> None:
@@ -75,10 +85,7 @@ def read_class_names(path: Path) -> list[str]:
     unit, entries = ("item", _json_list(text, path)) if is_json else ("line", _lines(text))
     places: dict[str, int] = {}
     for place, entry in enumerate(entries, start=1):
-        try:
-            name = canonical(entry)
-        except DataError as error:
-            raise DataError(f"{path}, {unit} {place}: {error}") from None
+        name = canonical_at(f"{path} {unit} {place}", entry)
         if places.setdefault(name, place) != place:
             raise DataError(
                 f"{path} has {name!r} twice, as {unit}s {places[name]} and {place}. "
@@ -91,7 +98,7 @@ def read_class_names(path: Path) -> list[str]:
 
 
 def _lines(text: str) -> list[str]:
-    return text.strip().split("\n") if text.strip() else []
+    return text.rstrip().split("\n") if text.strip() else []
 
 
 def _json_list(text: str, path: Path) -> list[str]:

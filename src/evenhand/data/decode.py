@@ -1,0 +1,202 @@
+"""From a file, a PIL image or an array to the picture that a viewer shows, at a network's size."""
+
+import io
+import os
+import threading
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageCms
+from PIL.TiffImagePlugin import TiffImageFile
+from torch import Tensor
+
+from evenhand.config import Preprocessing
+from evenhand.config.limits import MAX_PIXELS
+from evenhand.data.sources.formats import UnreadableError, read_header
+from evenhand.data.sources.source import CHANNELS, Array, Picture
+from evenhand.errors import DataError
+
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# Past this aspect ratio only the part that is kept is resized, which rounds a little differently.
+_SLIVER = 16
+# A caller's PIL image may be loaded lazily, and may be given twice.
+_CALLERS_IMAGE = threading.Lock()
+
+
+def decode(picture: Picture, preprocessing: Preprocessing) -> NDArray[np.uint8]:
+    """`picture` upright, opaque and in sRGB, resized and cropped: size×size×3.
+
+    A bad file raises `UnreadableError`. A bad array is the caller's mistake, a plain `DataError`.
+    """
+    if isinstance(picture, np.ndarray | Tensor):
+        picture = _from_array(picture)
+    if not isinstance(picture, str | os.PathLike | bytes | Image.Image):
+        raise DataError(f"An image is a path, a PIL image or an array, but got {picture!r:.60}.")
+    try:
+        image = _load(picture, 2 * preprocessing.resize)
+        profile = image.info.get("icc_profile")
+        image = _to_srgb(_fit(_opaque(image), preprocessing), profile)
+    except UnreadableError:
+        raise
+    except Exception as error:  # Decoders report damage with a dozen kinds of exception.
+        reason = getattr(error, "strerror", None) or f"the image is damaged ({error})"
+        raise UnreadableError(reason) from error
+    return _padded(np.asarray(image), preprocessing.size)
+
+
+def _load(picture: str | os.PathLike[str] | bytes | Image.Image, enough: int) -> Image.Image:
+    if isinstance(picture, Image.Image):
+        _refuse_oversized(picture)
+        with _CALLERS_IMAGE:
+            return _upright(picture)
+    if isinstance(picture, bytes):
+        return _load_file(io.BytesIO(picture), "", enough)
+    with Path(picture).open("rb") as file:
+        return _load_file(file, Path(picture).suffix, enough)
+
+
+def _load_file(file: IO[bytes], suffix: str, enough: int) -> Image.Image:
+    """Decode the first frame, at a reduced scale if the format can and `enough` pixels remain."""
+    image = read_header(file, suffix)
+    _refuse_oversized(image)
+    if image.format == "JPEG":
+        image.draft(None, (enough, enough))
+    if isinstance(image, TiffImageFile):
+        # This reader applies Pillow's own limit when it allocates, so allocate for it.
+        stored = image.tag_v2[ExifTags.Base.ImageWidth], image.tag_v2[ExifTags.Base.ImageLength]
+        image.im = Image.new(image.mode, stored).im
+    return _upright(image)
+
+
+def _refuse_oversized(image: Image.Image) -> None:
+    if image.width * image.height > MAX_PIXELS:
+        raise UnreadableError(
+            f"{image.width:,}×{image.height:,} is over the limit of {MAX_PIXELS:,} pixels; "
+            "scale it down"
+        )
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    image.load()
+    turn = None
+    with suppress(Exception):  # Viewers show a picture whose EXIF block is damaged.
+        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if turn is None else image.transpose(turn)
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    """As 8-bit grey, RGB or CMYK, with white behind whatever is transparent."""
+    if image.mode.startswith(("I", "F")):
+        return _eight_bit(image)
+    if image.has_transparency_data:
+        base = "L" if Image.getmodebase(image.mode) == "L" else "RGB"
+        layer = image.convert(f"{base}A")
+        image = Image.new(base, image.size, "white")
+        image.paste(layer.convert(base), mask=layer.getchannel("A"))
+    return image if image.mode in ("L", "RGB", "CMYK") else image.convert("RGB")
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Scale deep grey, which Pillow would clip.
+
+    32-bit images have no agreed white. They get the first usual range that holds their values,
+    or else are stretched from the lowest to the highest.
+    """
+    values = np.nan_to_num(np.array(image, np.float32), copy=False, posinf=0, neginf=0)
+    black, white = float(values.min()), float(values.max())
+    if image.mode.startswith("I;16"):
+        bits = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, (16,))[0]
+        black, white = 0, 2**bits - 1
+    elif image.mode == "F" and black > -1 and white < 2:  # Filters overshoot [0, 1] a little.
+        black, white = 0, 1
+    elif black >= 0 and white <= 65535:
+        black, white = 0, 255 if white <= 255 else 65535
+    if "transparency" in image.info:
+        values[values == image.info["transparency"]] = white
+    values -= black
+    values *= 255 / (white - black or 1)
+    return Image.fromarray(values.round(out=values).clip(0, 255, out=values).astype(np.uint8))
+
+
+def _fit(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
+    """torchvision's `Resize` and `CenterCrop`, in bounded memory whatever the image's shape."""
+    size, resize = preprocessing.size, preprocessing.resize
+    resample = Image.Resampling[preprocessing.interpolation.upper()]
+    width, height = (
+        resize if preprocessing.squash else resize * side // min(image.size) for side in image.size
+    )
+    kept = min(width, size), min(height, size)
+    left, top = round((width - kept[0]) / 2), round((height - kept[1]) / 2)
+    right, bottom = left + kept[0], top + kept[1]
+    if max(image.size) <= _SLIVER * min(image.size):
+        return image.resize((width, height), resample).crop((left, top, right, bottom))
+    x, y = image.width / width, image.height / height
+    box = left * x, top * y, min(right * x, image.width), min(bottom * y, image.height)
+    return image.resize(kept, resample, box, reducing_gap=3)
+
+
+def _padded(pixels: NDArray[np.uint8], size: int) -> NDArray[np.uint8]:
+    """Centred on black, where the crop is larger than the resized picture."""
+    margins = [((size - side) // 2, (size - side + 1) // 2) for side in pixels.shape[:2]]
+    return pixels if pixels.shape[:2] == (size, size) else np.pad(pixels, [*margins, (0, 0)])
+
+
+def _to_srgb(image: Image.Image, profile: object) -> Image.Image:
+    transform = _srgb_transform(profile, image.mode) if isinstance(profile, bytes) else None
+    return image.convert("RGB") if transform is None else transform.apply(image)
+
+
+@lru_cache(maxsize=16)
+def _srgb_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    try:
+        embedded = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        return ImageCms.buildTransform(embedded, ImageCms.createProfile("sRGB"), mode, "RGB")
+    except (OSError, ImageCms.PyCMSError):  # Viewers ignore a damaged or mismatched profile.
+        return None
+
+
+def _from_array(array: Array) -> Image.Image:
+    if isinstance(array, Tensor):
+        array = (array.float() if array.is_floating_point() else array).numpy(force=True)
+    values = _as_bytes(_channels_last(array))
+    return Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)
+
+
+def _channels_last(array: NDArray[Any]) -> NDArray[Any]:
+    if array.size and array.ndim == 2:
+        return array[..., None]
+    if array.size and array.ndim == 3:
+        axes = [axis for axis in (0, 2) if array.shape[axis] in CHANNELS]
+        axes = [axis for axis in axes if array.shape[axis] == 3] or axes
+        if len(axes) == 1:
+            return np.moveaxis(array, axes[0], 2)
+    raise DataError(
+        f"Cannot tell the channels in an array of the shape {array.shape}. "
+        "Give H×W×C, C×H×W or H×W with 1, 3 or 4 channels, or a PIL image."
+    )
+
+
+def _as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+    if array.dtype == np.uint8:
+        return array
+    if array.dtype.type is np.uint16:
+        return (array / 257).round().astype(np.uint8)
+    expected = "Give uint8, uint16, or floats in [0, 1] that are not normalised."
+    if array.dtype.kind != "f":
+        raise DataError(f"An array of {array.dtype} has no known range of brightness. {expected}")
+    low, high = array.min(), array.max()
+    if not -0.001 <= low <= high <= 1.001:
+        raise DataError(f"The array's values run from {low:.3g} to {high:.3g}. {expected}")
+    return (array.astype(np.float32) * 255).round().astype(np.uint8)

@@ -1,0 +1,112 @@
+"""Tell which kind of labelled data was given, and open it."""
+
+import os
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from evenhand.data.names import canonical, canonical_at, check_class_count
+from evenhand.data.sources.dataset import open_dataset
+from evenhand.data.sources.folder import open_folder
+from evenhand.data.sources.formats import has_picture_suffix
+from evenhand.data.sources.paths import children, exists, is_folder, walk
+from evenhand.data.sources.source import Array, Listed, Picture, Selection, Source
+from evenhand.data.sources.table import open_table
+from evenhand.errors import DataError, unknown
+
+Data: TypeAlias = (
+    str
+    | os.PathLike[str]
+    | Dataset[Any]
+    | tuple[Array | Sequence[Picture], Array | Sequence[str] | Sequence[int]]
+)
+
+
+def open_labelled(data: Data, classes: Sequence[str] | None = None) -> Source:
+    """Open a folder, a CSV or Parquet file, a Dataset or (images, labels). Keep only `classes`."""
+    if isinstance(classes, str):
+        classes = [classes]
+    wanted = None if classes is None else set(map(canonical, classes))
+    source = _open(data, wanted)
+    present = set(source.labels)
+    if not present or wanted == set():
+        raise DataError("There are no images in the data, or no classes were chosen from it.")
+    check_class_count(wanted or present)
+    if wanted is None or wanted == present:
+        return source
+    if missing := wanted - present:
+        raise DataError(unknown("class", min(missing), sorted(present)))
+    return Selection(source, [row for row, name in enumerate(source.labels) if name in wanted])
+
+
+def _open(data: object, wanted: Collection[str] | None) -> Source:
+    if isinstance(data, str | os.PathLike):
+        if not os.fspath(data):  # As a `Path` it would be the current folder.
+            raise DataError("The path of the data is empty. Give a folder or a file.")
+        return _open_path(Path(data), wanted)
+    if isinstance(data, tuple) and len(data) == 2:
+        return _open_pair(*data)
+    if isinstance(data, np.ndarray | Tensor):
+        raise DataError("An array alone is data without labels. Give (images, labels).")
+    return open_dataset(data)
+
+
+def _open_pair(images: Any, labels: Any) -> Source:
+    if any(isinstance(part, str) or not isinstance(part, Iterable) for part in (images, labels)):
+        raise DataError("In (images, labels) each is a sequence or an array, even for one image.")
+    if isinstance(images, Tensor) or (isinstance(images, np.ndarray) and images.ndim > 1):
+        if images.ndim not in (3, 4):
+            raise DataError(
+                "An array of images is N×H×W×C, N×C×H×W or N×H×W, "
+                f"but this one has the shape {tuple(images.shape)}."
+            )
+    else:
+        images = list(images)
+    labels = labels.tolist() if hasattr(labels, "tolist") else list(labels)
+    if len(images) != len(labels):
+        raise DataError(f"There are {len(images):,} images but {len(labels):,} labels.")
+    return Listed(images, [canonical_at(f"Label {i}", label) for i, label in enumerate(labels)])
+
+
+def _open_path(path: Path, wanted: Collection[str] | None) -> Source:
+    if is_folder(path):
+        shards = _shards_in(path)
+        return _open_parquet(shards, path) if shards else open_folder(path, wanted)
+    suffix = path.suffix.lower()
+    if not exists(path):
+        if suffix == ".parquet" and is_folder(path.parent):
+            shards = [file for file in children(path.parent) if file.match(path.name)]
+            if shards:
+                return _open_parquet(shards, path.parent)
+        raise DataError(f"There is no folder or file {path}. Check the path.")
+    if suffix in (".csv", ".tsv"):
+        return open_table(path)
+    if suffix == ".parquet":
+        return _open_parquet([path], None)
+    if has_picture_suffix(path):
+        raise DataError(f"{path} is data without labels. Give a folder with a subfolder per class.")
+    raise DataError(
+        f"{path} is not a folder, nor a .csv, .tsv or .parquet file. "
+        "Unpack an archive first, and save a workbook as CSV UTF-8."
+    )
+
+
+def _shards_in(folder: Path) -> list[Path]:
+    """The Parquet files at any depth, unless the folder's subfolders hold images."""
+    shards = []
+    for file in walk(folder):
+        if file.suffix.lower() == ".parquet":
+            shards.append(file)
+        elif has_picture_suffix(file) and file.parent != folder:
+            return []
+    return shards
+
+
+def _open_parquet(files: list[Path], found_in: Path | None) -> Source:
+    from evenhand.data.sources.parquet import Shards, open_shards  # Arrow is slow to import.
+
+    return Shards(files) if found_in is None else open_shards(found_in, files)

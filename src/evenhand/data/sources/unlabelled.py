@@ -1,0 +1,41 @@
+"""Pictures to predict: one or many, in any form."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from torch import Tensor
+
+from evenhand.data.sources.folder import pictures_in
+from evenhand.data.sources.paths import is_folder
+from evenhand.data.sources.source import CHANNELS, Array, Listed, Picture, Source
+from evenhand.errors import DataError
+
+Inputs: TypeAlias = Picture | Iterable[Picture]
+
+
+def open_unlabelled(items: Inputs) -> Source:
+    """Open files, folders to any depth, PIL images, arrays and batches, in the order given."""
+    if isinstance(items, np.ndarray | Tensor) and _is_batch(items):
+        return Listed(items)
+    return Listed(_pictures(items))
+
+
+def _pictures(item: Inputs) -> list[Picture]:
+    if isinstance(item, str | os.PathLike) and is_folder(item):
+        if not (found := pictures_in(Path(item))):
+            raise DataError(f"The folder {item} holds no images. Check the path.")
+        return list(found)
+    if isinstance(item, np.ndarray | Tensor) and item.ndim != 1:  # One axis may hold paths.
+        return list(item) if _is_batch(item) else [item]
+    if isinstance(item, str | bytes | Tensor) or not isinstance(item, Iterable):
+        return [item]
+    return [picture for each in item for picture in _pictures(each)]
+
+
+def _is_batch(array: Array) -> bool:
+    if array.ndim == 3:  # With no axis that could be the channels, these are grey images.
+        return array.shape[0] not in CHANNELS and array.shape[2] not in CHANNELS
+    return array.ndim == 4

@@ -1,0 +1,92 @@
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from evenhand.data.sources import open_labelled
+from evenhand.errors import DataError
+
+
+def write(file, names=None, **columns):
+    table = pa.table(columns)
+    if names:
+        features = {column: {"names": names} for column in ("label", "fine_label")}
+        metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+        table = table.replace_schema_metadata(metadata)
+    file.parent.mkdir(exist_ok=True)
+    pq.write_table(table, file, row_group_size=2)
+    return file
+
+
+def pictures(source):
+    return [picture for _, picture in source.read(range(len(source)))]
+
+
+def test_the_hugging_face_layout_gives_images_and_named_labels(tmp_path):
+    images = [{"bytes": content, "path": "gone.png"} for content in (b"0", b"1", b"2")]
+    columns = {"img": images, "coarse_label": [0, 0, 0], "fine_label": [1, 0, 1]}
+    source = open_labelled(write(tmp_path / "a.parquet", ["cat", "dog"], **columns))
+    assert source.labels == ["dog", "cat", "dog"]
+    assert pictures(source) == [b"0", b"1", b"2"]
+
+
+@pytest.mark.parametrize("cell", ["a.jpg", {"bytes": None, "path": "a.jpg"}])
+def test_paths_start_at_the_file(tmp_path, cell):
+    (tmp_path / "a.jpg").touch()
+    source = open_labelled(write(tmp_path / "a.parquet", image=[cell], label=["cat"]))
+    assert pictures(source) == [tmp_path / "a.jpg"]
+
+
+def test_a_row_without_its_image_gives_the_reason(tmp_path):
+    source = open_labelled(write(tmp_path / "a.parquet", path=[None, "b.jpg"], label=[3, 4]))
+    assert list(map(str, pictures(source))) == [
+        "the row holds no image",
+        f"there is no file {tmp_path / 'b.jpg'}",
+    ]
+
+
+def test_chosen_classes_are_read_across_shards(tmp_path):
+    write(tmp_path / "data/train-00000-of-00002.parquet", image=[b"0", b"1"], label=["a", "b"])
+    last = tmp_path / "data/train-00001-of-00002.parquet"
+    write(last, image=[b"2", b"3", b"4"], label=["a", "a", "b"])
+    source = open_labelled(tmp_path, ["b"])
+    assert list(source.read([0, 1])) == [(0, b"1"), (1, b"4")]
+    assert source.origin(1) == f"{last} row 2"
+
+
+def test_mixed_splits_are_refused_with_a_pattern_that_works(tmp_path):
+    write(tmp_path / "train-00000-of-00001.parquet", image=[b"0"], label=["a"])
+    write(tmp_path / "test-00000-of-00001.parquet", image=[b"1"], label=["b"])
+    with pytest.raises(DataError, match="mixes the splits test, train") as refusal:
+        open_labelled(tmp_path)
+    assert open_labelled(str(refusal.value).split('"')[1]).labels == ["a"]
+
+
+def test_a_missing_shard_is_named(tmp_path):
+    for i in 0, 2:
+        write(tmp_path / f"train-0000{i}-of-00003.parquet", image=[b"0"], label=["a"])
+    with pytest.raises(DataError, match=r"train-00001-of-00003\.parquet is missing"):
+        open_labelled(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ({"image": [b"0", b"1"], "label": [0, -1]}, "data without labels: row 1"),
+        ({"image": [b"0", b"1"], "label": [0, None]}, "data without labels: row 1"),
+        ({"image": [b"0"]}, "no label column"),
+        ({"text": ["a"], "label": [0]}, "no image column"),
+        ({"left": [b"0"], "right": [b"1"], "label": [0]}, "several image columns"),
+    ],
+)
+def test_a_doubtful_file_is_refused_with_the_cause(tmp_path, columns, cause):
+    with pytest.raises(DataError, match=cause):
+        open_labelled(write(tmp_path / "a.parquet", ["cat"], **columns))
+
+
+def test_a_truncated_file_is_named(tmp_path):
+    file = write(tmp_path / "a.parquet", image=[b"0"], label=["a"])
+    file.write_bytes(file.read_bytes()[:-20])
+    with pytest.raises(DataError, match=r"a\.parquet as Parquet"):
+        open_labelled(file)

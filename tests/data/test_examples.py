@@ -1,0 +1,46 @@
+import pytest
+import torch
+
+from evenhand.data.examples import Examples
+from evenhand.data.pixels import read_all
+
+
+def examples(labels, first=0, pixels=True):
+    """Examples whose pixels and features hold their own id."""
+    ids = torch.arange(first, first + len(labels))
+    images = ids.to(torch.uint8).reshape(-1, 1, 1, 1).expand(-1, 2, 2, 3)
+    return Examples(torch.tensor(labels), ids, images if pixels else None, ids[:, None].float())
+
+
+def assert_holds(group, ids, labels):
+    assert group.labels.tolist() == labels
+    assert group.ids.tolist() == ids
+    assert read_all(group.pixels)[:, 0, 0, 0].tolist() == ids
+    assert group.features[:, 0].tolist() == ids
+
+
+@pytest.mark.parametrize(
+    "which", [torch.tensor([1, 2]), torch.tensor([False, True, True, False]), slice(1, 3)]
+)
+def test_picking_keeps_every_field_in_step(which):
+    assert_holds(examples([5, 6, 7, 8])[which], ids=[1, 2], labels=[6, 7])
+
+
+def test_joining_keeps_order_and_passes_over_empty_groups():
+    joined = Examples.empty() + examples([0, 1]) + examples([2], first=9)
+    assert_holds(joined, ids=[0, 1, 9], labels=[0, 1, 2])
+
+
+def test_joining_drops_pixels_that_one_group_lacks():
+    joined = examples([0]) + examples([1], first=1, pixels=False)
+    assert joined.pixels is None
+    assert joined.features.tolist() == [[0], [1]]
+
+
+def test_counts_include_absent_classes():
+    assert examples([2, 0, 2]).counts(4).tolist() == [1, 0, 2, 0]
+
+
+def test_by_class_gives_each_class_in_its_order():
+    groups = {label: group.ids.tolist() for label, group in examples([2, 0, 2]).by_class()}
+    assert groups == {0: [1], 2: [0, 2]}
