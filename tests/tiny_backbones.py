@@ -15,7 +15,7 @@ _TRANSFORMER = {
     "image_size": SIZE,
     "patch_size": 8,
 }
-_STAGED = {"hidden_sizes": [8, 16], "depths": [1, 2], "num_stages": 2, "embedding_size": 8}
+_STAGED = {"hidden_sizes": [8, 16], "depths": [1, 2], "embedding_size": 8}
 _SWIN = {
     "embed_dim": 8,
     "depths": [1, 2],
@@ -30,10 +30,10 @@ TRANSFORMERS = {
     "beit": _TRANSFORMER | {"use_relative_position_bias": True},
     "bit": _STAGED | {"hidden_sizes": [32, 64], "num_groups": 2},
     "clip": {"vision_config": _TRANSFORMER, "text_config": _TEXT},
-    "convnext": _STAGED,
-    "convnextv2": _STAGED,
+    "convnext": _STAGED | {"num_stages": 2},
+    "convnextv2": _STAGED | {"num_stages": 2},
     "data2vec-vision": _TRANSFORMER,
-    "deit": _TRANSFORMER,
+    "deit": _TRANSFORMER | {"architectures": ["DeiTForImageClassification"]},
     "dinov2": _TRANSFORMER,
     "dinov2_with_registers": _TRANSFORMER,
     "dinov3_convnext": _STAGED,

@@ -13,8 +13,8 @@ from typing import Any
 from evenhand.config import Preprocessing
 from evenhand.errors import EvenhandError, ModelError, SettingsError, unknown
 from evenhand.nets.backbone import Backbone, Style
-from evenhand.nets.checkpoints import Checkpoint
-from evenhand.nets.pretrained import Pretrained, cause, quietly
+from evenhand.nets.checkpoints import Checkpoint, cause
+from evenhand.nets.pretrained import Pretrained, quietly
 from evenhand.nets.resnet import ResNet
 
 # Name: (blocks in each stage, summary).
@@ -148,11 +148,11 @@ def _rebuild(structure: Mapping[str, Any], preprocessing: Preprocessing) -> Back
             "signed": bool(signed),
         } if 0 < depth <= 200 and 0 < len(widths) <= 8 and all(0 < w <= 4096 for w in widths):
             return ResNet(depth, widths, Style(shortcut, signed), preprocessing)
-        case {"kind": "timm", "architecture": str(architecture), "arguments": {**arguments}}:
+        case {"kind": "timm", "architecture": str(architecture), "arguments": dict(arguments)}:
             from evenhand.nets.timm_backbone import TimmBackbone
 
             return TimmBackbone(architecture, arguments, preprocessing)
-        case {"kind": "transformers", "model_type": str(model_type), "config": {**config}}:
+        case {"kind": "transformers", "model_type": str(model_type), "config": dict(config)}:
             from evenhand.nets.transformers_backbone import TransformersBackbone
 
             return TransformersBackbone(model_type, config, structure["readout"], preprocessing)

@@ -46,7 +46,7 @@ class Checkpoint:
             )
         if file.suffix == ".safetensors":
             return load_file(file)
-        weights = {}
+        weights: dict[str, Tensor] = {}
         for name in sorted(set(_read_json(file)["weight_map"].values())):
             if (shard := self.find(Path(name).name)) is None:
                 raise SettingsError(f"{self.location} lacks {name}. Copy or save the model again.")
@@ -70,6 +70,12 @@ def misfits(expected: Mapping[str, Tensor], given: Mapping[str, Tensor]) -> str:
 def listed(heading: str, items: list[str]) -> str:
     more = f"; and {len(items) - 3} more" if len(items) > 3 else ""
     return f"{heading}: {'; '.join(items[:3])}{more}." if items else ""
+
+
+def cause(error: Exception) -> str:
+    """What a library's exception says, short enough for the middle of a sentence."""
+    text = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())
+    return text[:250].rstrip(".") or type(error).__name__
 
 
 def _read_json(file: Path) -> dict[str, Any]:
@@ -111,7 +117,6 @@ def _explain(repository: str, name: str, error: Exception) -> str:
             f"{name}). Check the name. If it is private or gated, run `hf auth login`."
         )
     return (
-        f"Could not download {name} of {repository} from the Hugging Face Hub: "
-        f"{str(error).partition(chr(10))[0].rstrip('.')}. Check the connection, HF_HUB_OFFLINE and "
-        "the free disk space, or give a local folder as the backbone."
+        f"Could not download {name} of {repository} from the Hugging Face Hub: {cause(error)}. "
+        "Check the connection and the free disk space, or give a local folder as the backbone."
     )

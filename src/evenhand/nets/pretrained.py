@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 from evenhand.config import Preprocessing
 from evenhand.errors import EvenhandWarning, SettingsError
 from evenhand.nets.backbone import Backbone
-from evenhand.nets.checkpoints import misfits
+from evenhand.nets.checkpoints import cause, misfits
 
 N_STAGES = 4
 
@@ -45,9 +45,13 @@ class Pretrained(Backbone):
     def features(self, images: Tensor) -> Tensor:
         """Run the network up to where its classifier would start."""
 
-    @abstractmethod
-    def translate(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """A checkpoint's tensors as the installed library names and shapes them."""
+    def rename(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """A checkpoint's tensors under the names that `net` has for them."""
+        return dict(weights)
+
+    def adapt(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The same, and resized where they depend on the image size."""
+        return self.rename(weights)
 
     def forward(self, images: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
         outputs: list[Tensor] = []
@@ -56,12 +60,16 @@ class Pretrained(Backbone):
             features = self.features(images)
         finally:
             _running.outputs = None
-        return features, tuple(self._as_map(output) for output in outputs)
+        # A few networks name no stages. Their features stand in, as a map of one pixel.
+        return features, tuple(map(self._as_map, outputs)) or (features[:, :, None, None],)
 
     def _as_map(self, output: Tensor) -> Tensor:
         if output.ndim == 4:
             return output.permute(0, 3, 1, 2) if self.channels_last else output
-        side = math.isqrt(output.shape[1] - self.leading_tokens)
+        patches = output.shape[1] - self.leading_tokens
+        side = math.isqrt(patches)
+        if side * side != patches:  # CaiT and XCiT add their class token later
+            side = math.isqrt(output.shape[1])
         return output[:, -side * side :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
 
     def measure(self) -> None:
@@ -79,7 +87,7 @@ class Pretrained(Backbone):
 
     def fill(self, weights: Mapping[str, Tensor], source: object) -> None:
         """Take every weight from a checkpoint. Those left over, such as a head's, are ignored."""
-        own, given = self.net.state_dict(), self.translate(weights)
+        own, given = self.net.state_dict(), self.adapt(weights)
         if problems := misfits(own, given):
             raise SettingsError(
                 f"The weights of {source} do not fit its architecture. {problems} "
@@ -92,12 +100,6 @@ def evenly_spaced(blocks: Sequence[nn.Module]) -> list[nn.Module]:
     """A few of `blocks`, the last among them."""
     count = min(N_STAGES, len(blocks))
     return [blocks[len(blocks) * (stage + 1) // count - 1] for stage in range(count)]
-
-
-def cause(error: Exception) -> str:
-    """What a library's exception says, short enough for the middle of a sentence."""
-    text = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())
-    return text[:200].rstrip(".") or type(error).__name__
 
 
 @contextmanager

@@ -16,8 +16,9 @@ from evenhand.nets.pretrained import N_STAGES, Pretrained, blank, evenly_spaced
 # Arguments that would make timm read a file, go online, or build something else than a network.
 FORBIDDEN = re.compile(r"pretrained|checkpoint|cache|cfg|features_only|device|dtype|model_name")
 
-# A block's name, unlike a final norm's: `blocks.11`, `s4.b1` or `Mixed_7c`, but not `bn2`.
-NUMBERED = re.compile(r"[._]\d|\d\.")
+# A parameter of a block such as `blocks.11`, `s4.b1` or `Mixed_7c`, but not of a final `bn2`.
+NUMBERED = re.compile(r"[._]\d|\d\.\w+\.")
+USUAL_GROUPS = {"stem": r"stem|patch_embed|pos_embed|cls_token", "blocks": r"\w+\.(\d+)"}
 
 
 class TimmBackbone(Pretrained):
@@ -46,17 +47,18 @@ class TimmBackbone(Pretrained):
 
     def blocks(self) -> list[list[nn.Module]]:
         # timm groups parameters by depth: the stem, each block, then what follows the last.
-        groups = group_parameters(self.net, self.net.group_matcher(coarse=False))
+        matcher = getattr(self.net, "group_matcher", lambda coarse: USUAL_GROUPS)
+        groups = group_parameters(self.net, matcher(coarse=False))
         blocks: list[list[nn.Module]] = []
         for depth in sorted(groups)[1:]:
-            owners = dict(_owners(self.net, set(groups[depth])))
-            if any(NUMBERED.search(name) for name in owners):
-                blocks.append(list(owners.values()))
+            owners = list(_owners(self.net, set(groups[depth])))
+            if owners and any(NUMBERED.search(name) for name in groups[depth]):
+                blocks.append(owners)
             elif blocks:
-                blocks[-1] += owners.values()
+                blocks[-1] += owners
         return blocks
 
-    def translate(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def adapt(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         if not misfits(self.net.state_dict(), weights):
             return dict(weights)
         # timm's own loader renames old keys and resizes position embeddings. It is strict only
@@ -131,13 +133,11 @@ def _stages(net: Any) -> list[nn.Module]:
     return modules[-N_STAGES:]
 
 
-def _owners(
-    module: nn.Module, parameters: set[str], prefix: str = ""
-) -> Iterator[tuple[str, nn.Module]]:
+def _owners(module: nn.Module, parameters: set[str], prefix: str = "") -> Iterator[nn.Module]:
     """The outermost modules that hold some of the named parameters and no others."""
     for name, child in module.named_children():
         held = {key for key, _ in child.named_parameters(prefix + name)}
         if held and held <= parameters:
-            yield prefix + name, child
+            yield child
         elif held & parameters:
             yield from _owners(child, parameters, f"{prefix}{name}.")

@@ -85,15 +85,13 @@ class TransformersBackbone(Pretrained):
         options = _accepted(model.__init__, add_pooling_layer=readout == "pooler")
         with blank():
             net = model(model.config_class(**config), **options)
-        _drop_unused(net, readout)
+        unused = _drop_unused(net, readout)
         super().__init__(net, _stages(net), preprocessing)
         self.model_type, self.config, self.options = model_type, config, options
-        self.readout = readout
+        self.readout, self.unused = readout, unused
         self.leading_tokens = family.class_tokens + config.get("num_register_tokens", 0)
         resized = preprocessing.size != config.get("image_size")
-        self.call_options = _accepted(net.forward, interpolate_pos_encoding=resized)
-        if "interpolate_pos_encoding" in inspect.signature(_embeddings(net).forward).parameters:
-            self.call_options = {"interpolate_pos_encoding": resized}
+        self.call_options = _accepted(_embeddings(net).forward, interpolate_pos_encoding=resized)
         self.published = _published_names(net)
         self.register_state_dict_post_hook(_publish)
         self.register_load_state_dict_pre_hook(_unpublish)
@@ -126,7 +124,7 @@ class TransformersBackbone(Pretrained):
                 blocks[-1].append(module)
         return blocks
 
-    def translate(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def rename(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         model = type(self.net)
         with blank(), redirect_stderr(io.StringIO()):  # it draws a progress bar
             net, report = model.from_pretrained(
@@ -140,12 +138,12 @@ class TransformersBackbone(Pretrained):
                 **self.options,
             )
         # Undo what it made up for missing and misshapen tensors, so that they are noticed.
-        made_up = report["missing_keys"]
-        return (
-            {key: tensor for key, tensor in net.state_dict().items() if key not in made_up}
-            | {key: torch.empty(shape) for key, shape, _ in report["mismatched_keys"]}
-            | {key: weights.get(key, torch.empty(0)) for key in sorted(report["unexpected_keys"])}
-        )
+        left_out = self.unused | set(report["missing_keys"])
+        loaded = net.state_dict() | {
+            key: torch.empty(shape) for key, shape, _ in report["mismatched_keys"]
+        }
+        extra = {key: weights.get(key, torch.empty(0)) for key in sorted(report["unexpected_keys"])}
+        return {key: tensor for key, tensor in loaded.items() if key not in left_out} | extra
 
 
 def from_checkpoint(
@@ -173,9 +171,8 @@ def from_checkpoint(
 def _architecture(config_class: Any, config: Mapping[str, Any]) -> dict[str, Any]:
     """Every setting of the architecture, and none that names paths, labels, code or kernels."""
     general = transformers.PreTrainedConfig().to_dict()
-    usual = config_class().to_dict()
-    own = [key for key in usual if key not in general and not key.startswith("_")]
-    own = [key for key in own if key not in ("out_features", "out_indices", "stage_names")]
+    ignored = {*general, "out_features", "out_indices", "stage_names"}
+    own = [key for key in config_class().to_dict() if key not in ignored and key[0] != "_"]
     resolved = config_class(**{key: config[key] for key in own if key in config}).to_dict()
     return json.loads(json.dumps({key: resolved[key] for key in own}))
 
@@ -189,8 +186,9 @@ def _embeddings(net: nn.Module) -> Any:
     return next((m for name, m in net.named_modules() if name.endswith("embeddings")), net)
 
 
-def _drop_unused(net: Any, readout: Readout) -> None:
-    """Remove the parameters that would never get a gradient."""
+def _drop_unused(net: Any, readout: Readout) -> set[str]:
+    """Remove the parameters that would never get a gradient, and return their names."""
+    before = set(net.state_dict())
     if hasattr(_embeddings(net), "mask_token"):
         _embeddings(net).mask_token = None
     if readout == "patches":
@@ -199,6 +197,7 @@ def _drop_unused(net: Any, readout: Readout) -> None:
             tower.head = nn.Identity()
         elif hasattr(tower, "post_layernorm"):  # CLIP's
             tower.post_layernorm = nn.Identity()
+    return before - set(net.state_dict())
 
 
 def _parts(module: nn.Module, prefix: str = "") -> Iterator[tuple[str, nn.Module]]:

@@ -1,0 +1,87 @@
+import json
+
+import pytest
+import safetensors.torch
+import torch
+from tiny_backbones import SIZE, TRANSFORMERS, save_transformers
+from torch import nn
+
+from evenhand.errors import SettingsError
+from evenhand.nets.backbone import Style
+from evenhand.nets.backbones import create_backbone
+from evenhand.nets.transformers_backbone import FAMILIES
+
+IMAGES = torch.randn(2, 3, SIZE, SIZE, generator=torch.Generator().manual_seed(0))
+
+
+def edit_config(folder, **changes):
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | changes))
+
+
+def test_every_family_has_a_tiny_model():
+    assert {name.removesuffix("_vision_model") for name in FAMILIES} == set(TRANSFORMERS)
+
+
+@pytest.mark.parametrize(
+    "model_type", ["clip", "dinov2", "dinov3_convnext", "dinov3_vit", "resnet", "siglip"]
+)
+def test_features_are_the_pooled_output_of_the_vision_model(model_type, tmp_path):
+    model = save_transformers(tmp_path, model_type)
+    expected = getattr(model, "vision_model", model)(IMAGES).pooler_output.flatten(1)
+    torch.testing.assert_close(create_backbone(str(tmp_path), Style())(IMAGES)[0], expected)
+
+
+def test_a_vit_gives_its_class_token_and_needs_no_pooler(tmp_path):
+    model = save_transformers(tmp_path, "vit", n_classes=3)
+    features, _ = create_backbone(str(tmp_path), Style())(IMAGES)
+    torch.testing.assert_close(model.classifier(features), model(IMAGES).logits)
+
+
+def test_maps_hold_the_patches_without_class_and_register_tokens(tmp_path):
+    model = save_transformers(tmp_path, "dinov2_with_registers", patch_size=16)
+    tokens = model(IMAGES, output_hidden_states=True).hidden_states[1]
+    _, maps = create_backbone(str(tmp_path), Style())(IMAGES)
+    torch.testing.assert_close(maps[0].flatten(2).transpose(1, 2), tokens[:, 5:])
+
+
+def test_position_embeddings_are_interpolated_for_another_size(tmp_path):
+    model, images = save_transformers(tmp_path, "vit"), torch.randn(2, 3, 48, 48)
+    expected = model(images, interpolate_pos_encoding=True).last_hidden_state[:, 0]
+    torch.testing.assert_close(create_backbone(str(tmp_path), Style(), 48)(images)[0], expected)
+
+
+def test_saved_weights_have_the_published_names_inside_any_network(tmp_path):
+    save_transformers(tmp_path)
+    network = nn.ModuleDict({"backbone": create_backbone(str(tmp_path), Style())})
+    saved = network.state_dict()
+    published = set(safetensors.torch.load_file(tmp_path / "model.safetensors"))
+    assert set(saved) == {f"backbone.net.{key}" for key in published - {"embeddings.mask_token"}}
+    assert "backbone.net.encoder.layer.0.attention.attention.query.weight" in saved
+    network.load_state_dict(saved)
+
+
+def test_half_precision_weights_become_fp32(tmp_path):
+    save_transformers(tmp_path).half().save_pretrained(tmp_path)
+    assert create_backbone(str(tmp_path), Style())(IMAGES)[0].dtype == torch.float32
+
+
+def test_weights_of_another_shape_are_refused(tmp_path):
+    save_transformers(tmp_path)
+    edit_config(tmp_path, hidden_size=8)
+    with pytest.raises(SettingsError, match=r"cls_token is \[1, 1, 16\], not \[1, 1, 8\]"):
+        create_backbone(str(tmp_path), Style())
+
+
+def test_code_and_kernels_named_by_a_folder_are_ignored(tmp_path):
+    save_transformers(tmp_path)
+    plain = create_backbone(str(tmp_path), Style()).structure()
+    (tmp_path / "custom.py").write_text("raise SystemExit")
+    edit_config(tmp_path, auto_map={"AutoModel": "custom.Model"}, attn_implementation="custom")
+    assert create_backbone(str(tmp_path), Style()).structure() == plain
+
+
+def test_a_text_model_is_refused_from_its_config_alone(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    with pytest.raises(SettingsError, match="'bert', which is not one of the image encoders"):
+        create_backbone(str(tmp_path), Style())
