@@ -16,10 +16,14 @@ from evenhand.nets.backbones import create_backbone, rebuild_backbone
 IMAGES = torch.randn(2, 3, SIZE, SIZE, generator=torch.Generator().manual_seed(0))
 
 
+def save(folder, kind):
+    (save_timm if kind in TIMM else save_transformers)(folder, kind)
+
+
 @pytest.fixture(scope="module", params=["dinov2", "resnet", "swin", *TIMM])
 def folder(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("backbone")
-    (save_timm if request.param in TIMM else save_transformers)(folder, request.param)
+    save(folder, request.param)
     return folder
 
 
@@ -90,10 +94,10 @@ def test_a_missing_weight_is_named(folder, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("save", [save_timm, save_transformers])
-def test_it_exports_to_onnx_with_a_dynamic_batch(save, tmp_path):
+@pytest.mark.parametrize("kind", ["resnet10t", "dinov2", "beit"])
+def test_it_exports_to_onnx_with_a_dynamic_batch(kind, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
-    save(tmp_path)
+    save(tmp_path, kind)
     backbone = create_backbone(str(tmp_path), Style(), 40)
     images, file = torch.randn(3, 3, 40, 40), tmp_path / "backbone.onnx"
     torch.onnx.export(backbone, (images[:2],), file, dynamo=True, dynamic_shapes=[{0: "batch"}])

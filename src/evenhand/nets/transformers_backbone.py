@@ -59,6 +59,9 @@ FAMILIES = {
 }
 VISION_TOWERS = {"clip": "clip_vision_model", "siglip": "siglip_vision_model"}
 
+# Their attention adds a learned bias, and the fused kernel then fails to export to ONNX.
+UNFUSED = ("beit", "data2vec-vision", "swin")
+
 # `encoder.layer.3` and `encoder.stages.1.layers.0`, but not Swin's stage `encoder.layers.1`.
 BLOCK = re.compile(r"(.*\.)?(layers?|blocks)\.\d+")
 
@@ -83,8 +86,9 @@ class TransformersBackbone(Pretrained):
         model = getattr(transformers, family.model)
         config = _architecture(model.config_class, config)
         options = _accepted(model.__init__, add_pooling_layer=readout == "pooler")
+        attention = "eager" if model_type in UNFUSED else None
         with blank():
-            net = model(model.config_class(**config), **options)
+            net = model(model.config_class(**config, attn_implementation=attention), **options)
         unused = _drop_unused(net, readout)
         super().__init__(net, _stages(net), preprocessing)
         self.model_type, self.config, self.options = model_type, config, options
