@@ -1,5 +1,37 @@
 """Teach an image classifier new classes without the old training set."""
 
-from evenhand.errors import EvenhandError, EvenhandWarning
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["EvenhandError", "EvenhandWarning"]
+from evenhand.errors import (
+    DataError,
+    DivergenceError,
+    EvenhandError,
+    EvenhandWarning,
+    ModelError,
+    SettingsError,
+)
+
+if TYPE_CHECKING:
+    from evenhand.learner import Evaluation, Learner, Prediction, Update
+
+__all__ = [
+    "DataError",
+    "DivergenceError",
+    "Evaluation",
+    "EvenhandError",
+    "EvenhandWarning",
+    "Learner",
+    "ModelError",
+    "Prediction",
+    "SettingsError",
+    "Update",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import the learner, and with it torch, only when it is asked for."""
+    if name not in __all__:
+        raise AttributeError(f"module 'evenhand' has no attribute {name!r}")
+    from evenhand import learner
+
+    return getattr(learner, name)

@@ -28,6 +28,10 @@ class Progress:
     def within(self, title: str) -> "Progress":
         return Progress(self.shown, f"{self.title}{title}: ")
 
+    def say(self, text: str) -> None:
+        if self.shown:
+            print(self.title + text, file=sys.stderr, flush=True)
+
     @contextmanager
     def track(self, description: str, total: int) -> Iterator[Advance]:
         """Yield a function to call as each of `total` units of work is done."""

@@ -1,7 +1,8 @@
 """What methods can share in a fair comparison: backbone, schedule, memory and augmentation."""
 
 import math
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -12,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from evenhand.config.preprocessing import Preprocessing
 from evenhand.config.settings import Settings
 from evenhand.errors import SettingsError
 
@@ -19,7 +21,11 @@ Augmentation = Literal["crop", "flip", "brightness"]
 
 
 class Schedule(Settings):
-    """One run of the optimiser. `milestones` and `warmup` are in epochs."""
+    """One run of the optimiser. `milestones` and `warmup` are in epochs.
+
+    `unfreeze` is the number of the backbone's last blocks that train. With none, each image's
+    features are computed once, and so without augmentation.
+    """
 
     epochs: PositiveInt = 30
     batch_size: PositiveInt = 64
@@ -33,6 +39,8 @@ class Schedule(Settings):
     drop: Annotated[float, Field(gt=0, le=1)] = 0.1
     warmup: NonNegativeFloat = 0.0
     augment: tuple[Augmentation, ...] = ("crop", "flip")
+    unfreeze: NonNegativeInt | Literal["all"] = "all"
+    backbone_lr_scale: PositiveFloat = 1.0
 
     @model_validator(mode="after")
     def _milestones_need_steps(self) -> Self:
@@ -58,6 +66,11 @@ class Schedule(Settings):
             warmup=self.warmup * whole / self.epochs,
         )
 
+    def shortened(self, length: float, lr: float) -> Self:
+        """For a further stage: `length` and `lr` are shares of this schedule's."""
+        short = self.lasting(self.epochs * length)
+        return short.but(lr=self.lr * lr, min_steps=round(self.min_steps * length))
+
 
 class FirstTask(Settings):
     """Where the first task's schedule differs from the later ones'."""
@@ -77,7 +90,6 @@ class Recipe(Schedule):
     image_size: Annotated[int, Field(ge=8, le=1024)] | None = None
     mean: tuple[float, float, float] | None = None
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
-    unfreeze: NonNegativeInt | Literal["all"] = "all"
     feature_norm: PositiveFloat | None = None
 
     memory: PositiveInt | None = None
@@ -103,6 +115,25 @@ class Recipe(Schedule):
         first = first.lasting(first.epochs * stretched.epochs / self.epochs)
         given = self.first.model_dump(include={"epochs", "milestones"}, exclude_none=True)
         return stretched.but(first=self.first.but(**{key: getattr(first, key) for key in given}))
+
+    def updated(self, values: Mapping[str, Any], section: str) -> Self:
+        """This recipe under a user's `values`.
+
+        New `epochs` stretch the rest of the schedule, one kind of memory budget replaces the other,
+        and a cosine decay drops the milestones.
+        """
+        base = self
+        if "epochs" in values:
+            base = self.lasting(Schedule.parse({"epochs": values["epochs"]}, section).epochs)
+        if "memory" in values or "memory_per_class" in values:
+            base = base.but(memory=None, memory_per_class=None)
+        if values.get("decay") == "cosine":
+            base = base.but(milestones=(), first=base.first.but(milestones=None))
+        return super(Recipe, base).updated(values, section)
+
+    def normalising(self, own: Preprocessing) -> Preprocessing:
+        """A backbone's `own` preprocessing, under this recipe's mean and deviation if it has any."""
+        return own.but(mean=self.mean or own.mean, std=self.std or own.std)
 
     def quota(self, n_classes: int) -> int:
         """The exemplars that each of `n_classes` classes may keep."""

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from evenhand.config.overrides import merge
 from evenhand.errors import SettingsError, unknown
 
 
@@ -39,6 +40,10 @@ class Settings(BaseModel):
             else:
                 yield f"{section}.{name}"
 
+    def updated(self, values: Mapping[str, Any], section: str) -> Self:
+        """These settings under a user's `values`."""
+        return self.parse(merge(self.model_dump(), values), section)
+
     def but(self, **changes: Any) -> Self:
-        """A copy with some values changed."""
+        """A copy with some values changed, unchecked."""
         return self.model_copy(update=changes)

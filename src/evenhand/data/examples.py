@@ -1,12 +1,12 @@
 """Labelled images as the engine sees them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from evenhand.data.pixels import Chain, Pixels, Subset
+from evenhand.data.pixels import Chain, Pixels, Subset, read_all
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,14 @@ class Examples:
             None if self.pixels is None else Subset(self.pixels, rows),
             None if self.features is None else self.features[rows],
         )
+
+    def without(self, other: "Examples") -> "Examples":
+        """Leave out what `other` holds too: the same image under the same label."""
+        return self[~torch.isin(self.ids ^ self.labels, other.ids ^ other.labels)]
+
+    def loaded(self) -> "Examples":
+        """The same examples with their pixels in a tensor of their own."""
+        return self if self.pixels is None else replace(self, pixels=read_all(self.pixels))
 
     def counts(self, n_classes: int) -> Tensor:
         return self.labels.bincount(minlength=n_classes)

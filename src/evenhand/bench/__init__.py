@@ -1,0 +1,1 @@
+"""Benchmarks: presets, runs through the public `Learner`, and their results."""

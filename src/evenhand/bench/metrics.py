@@ -1,0 +1,36 @@
+"""The field's measures, from the evaluation after each task. All are percentages or points."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+from evenhand.learner import Evaluation
+
+
+def measures(evaluations: Sequence[Evaluation], tasks: Sequence[Sequence[str]]) -> dict[str, Any]:
+    """`tasks` holds each task's class names. A measure that needs two tasks is None with one."""
+    accuracy = [evaluation.accuracy for evaluation in evaluations]
+    # matrix[t][j] is the accuracy on task j's classes after task t.
+    matrix = [
+        [evaluation.accuracy_on(classes) or 0.0 for classes in tasks[: t + 1]]
+        for t, evaluation in enumerate(evaluations)
+    ]
+    old = [
+        evaluation.accuracy_on([name for classes in tasks[:t] for name in classes])
+        for t, evaluation in enumerate(evaluations)
+    ]
+    *earlier, last = matrix
+    fallen = [max(row[j] for row in earlier[j:]) - last[j] for j in range(len(earlier))]
+    changed = [last[j] - row[j] for j, row in enumerate(earlier)]
+    return {
+        "accuracy": accuracy,
+        "last": accuracy[-1],
+        "average": fmean(accuracy),
+        "old": old[-1],
+        "new": last[-1],
+        "forgetting": fmean(fallen) if earlier else None,
+        "backward_transfer": fmean(changed) if earlier else None,
+        "old_by_task": old,
+        "new_by_task": [row[-1] for row in matrix],
+        "matrix": matrix,
+    }

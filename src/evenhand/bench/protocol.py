@@ -1,0 +1,117 @@
+"""How a public data set is cut into tasks."""
+
+import hashlib
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import NonNegativeInt, PositiveInt, model_validator
+
+from evenhand.config import Settings
+from evenhand.data.public import Split, load_dataset, n_classes
+from evenhand.errors import DataError
+from evenhand.progress import Progress
+
+Labelled = tuple[NDArray[np.uint8], list[str]]
+
+
+class Protocol(Settings):
+    """The first `classes` classes of `order`: `first` of them, then `increment` at a time.
+
+    `order` is a seed for NumPy's legacy generator, as in the literature, or a list of the data
+    set's own class numbers. With `validation`, that many training images of each class are set
+    aside and scored instead of the test set, which is what tuning must use.
+    """
+
+    dataset: str
+    classes: PositiveInt
+    first: PositiveInt
+    increment: PositiveInt
+    order: NonNegativeInt | Literal["natural"] | tuple[NonNegativeInt, ...] = 1993
+    train_per_class: PositiveInt | None = None
+    test_per_class: PositiveInt | None = None
+    validation: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _fits_the_data_set(self) -> Self:
+        available = n_classes(self.dataset)
+        if isinstance(self.order, int) and self.order >= 2**32:
+            raise ValueError("a seed for the order must be below 2**32")
+        order = self._order()
+        if len(set(order)) < len(order) or max(order, default=0) >= available:
+            raise ValueError(f"order must list distinct classes from 0 to {available - 1}")
+        if not self.first <= self.classes <= len(order):
+            raise ValueError(f"classes must be between first ({self.first}) and {len(order)}")
+        return self
+
+    def tasks(self) -> list[list[int]]:
+        """The data set's own class numbers, task by task."""
+        ends = [0, *range(self.first, self.classes, self.increment), self.classes]
+        return [self._order()[start:end] for start, end in pairwise(ends)]
+
+    def load(self, path: Path | None, progress: Progress) -> "TaskData":
+        wanted = [label for task in self.tasks() for label in task]
+        data = load_dataset(self.dataset, path, labels=wanted, progress=progress)
+        train, test = data.train, data.test
+        if self.validation:
+            if np.bincount(train.labels)[wanted].min() <= self.validation:
+                raise DataError(
+                    f"protocol.validation = {self.validation} leaves a class nothing to train on. "
+                    "Lower it."
+                )
+            test = _of_each_class(train, slice(-self.validation, None))
+            train = _of_each_class(train, slice(-self.validation))
+        return TaskData(
+            self.tasks(),
+            _of_each_class(train, slice(self.train_per_class)),
+            _of_each_class(test, slice(self.test_per_class)),
+            data.class_names,
+        )
+
+    def _order(self) -> list[int]:
+        if isinstance(self.order, tuple):
+            return list(self.order)
+        if self.order == "natural":
+            return list(range(n_classes(self.dataset)))
+        return np.random.RandomState(self.order).permutation(n_classes(self.dataset)).tolist()
+
+
+@dataclass(frozen=True)
+class TaskData:
+    """A protocol's images. Tasks are counted from zero."""
+
+    tasks: list[list[int]]
+    train: Split
+    test: Split
+    names: tuple[str, ...]
+
+    def classes(self, task: int) -> list[str]:
+        return [self.names[label] for label in self.tasks[task]]
+
+    def training(self, task: int) -> Labelled:
+        return self._labelled(self.train, self.tasks[task])
+
+    def testing(self, task: int) -> Labelled:
+        """The test images of every class up to and including `task`."""
+        return self._labelled(self.test, [c for labels in self.tasks[: task + 1] for c in labels])
+
+    def summary(self) -> dict[str, int | str]:
+        """Enough to tell whether two runs had the same data."""
+        digest = hashlib.sha256()
+        for array in (self.train.images, self.train.labels, self.test.images, self.test.labels):
+            digest.update(array)
+        sizes = {"train_images": len(self.train.labels), "test_images": len(self.test.labels)}
+        return {**sizes, "sha256": digest.hexdigest()}
+
+    def _labelled(self, split: Split, labels: list[int]) -> Labelled:
+        rows = np.isin(split.labels, labels)
+        return split.images[rows], [self.names[label] for label in split.labels[rows]]
+
+
+def _of_each_class(split: Split, part: slice) -> Split:
+    rows = [np.flatnonzero(split.labels == label)[part] for label in np.unique(split.labels)]
+    kept = np.sort(np.concatenate(rows))
+    return Split(split.images[kept], split.labels[kept])

@@ -1,0 +1,106 @@
+"""The commands for comparing methods."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from evenhand.cli.flags import Assignments, Device, DryRun, Epochs, Json, Precision
+from evenhand.cli.output import print_json, print_table
+from evenhand.config import Runtime
+from evenhand.config.overrides import parse_assignments
+from evenhand.errors import SettingsError
+from evenhand.progress import Progress
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="For results and a plot.")] = Path(
+        "evenhand-demo"
+    ),
+    device: Device = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """See the forgetting, and the cure, on a bundled sample of Fashion-MNIST."""
+    from evenhand.bench.benchmark import Benchmark
+    from evenhand.bench.plot import plot
+    from evenhand.bench.preset import Preset
+
+    runtime = Runtime.parse({"device": device, "precision": precision}, "runtime")
+    benchmark, progress = Benchmark.create(Preset.load("demo")), Progress()
+    progress.say("Teaching ten kinds of clothing, two at a time, to three methods.")
+    results = benchmark.run(benchmark.protocol.load(None, progress), out, runtime, progress)
+    plot(results, out / "demo.png")
+    keeps = {
+        "finetune": "nothing",
+        "er": "a few old images",
+        "neca": "as many, and calibrates",
+    }
+    print("\nAccuracy (%) after the fifth task:\n")
+    print_table(
+        ["method", "keeps", "8 old classes", "2 new classes", "all"],
+        [
+            [spec, keeps[spec], *(f"{run[key]:.1f}" for key in ("old", "new", "last"))]
+            for spec, (run,) in results.items()
+        ],
+        left=2,
+    )
+    print(f"\nThe result files are in {out}, and the plot is {out / 'demo.png'}")
+
+
+def bench(
+    preset: Annotated[str, Argument(metavar="PRESET|FILE.toml", help="See `list presets`.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="Where results go.")] = None,
+    data: Annotated[
+        Path | None, Option(metavar="PATH", help="The data set. Downloaded once if not given.")
+    ] = None,
+    method: Annotated[
+        list[str] | None, Option(metavar="SPEC", help="Like neca or ucir+ito. Repeatable.")
+    ] = None,
+    seed: Annotated[list[int] | None, Option(metavar="N", help="Repeatable.")] = None,
+    epochs: Epochs = None,
+    assignments: Assignments = None,
+    dry_run: DryRun = False,
+    device: Device = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Run methods through a protocol. Finished runs are skipped, and broken ones resume."""
+    from evenhand.bench import table
+    from evenhand.bench.benchmark import Benchmark
+    from evenhand.bench.preset import Preset
+    from evenhand.engine import Hardware
+
+    runtime = Runtime.parse({"device": device, "precision": precision}, "runtime")
+    Hardware.for_training(runtime)
+    overrides = {} if epochs is None else {"recipe.epochs": epochs}
+    overrides |= parse_assignments(assignments or [])
+    benchmark = Benchmark.create(Preset.load(preset), method or (), seed or (), overrides)
+    if dry_run:
+        if data is not None:
+            benchmark.protocol.load(data, Progress())
+        print("\n".join(benchmark.describe()))
+        return
+    if out is None:
+        raise SettingsError("bench needs a folder for its results. Give --out DIR.")
+    results = benchmark.run(benchmark.protocol.load(data, Progress()), out, runtime, Progress())
+    print_table(table.COLUMNS, table.rows(results), left=2)
+
+
+def list_(
+    kind: Annotated[Literal["methods", "plugins", "presets", "backbones"], Argument()],
+    json: Json = False,
+) -> None:
+    """Name what is available."""
+    from evenhand.bench.preset import preset_summaries
+    from evenhand.nets.backbones import summaries as backbone_summaries
+    from evenhand.strategy.spec import method_summaries, plugin_summaries
+
+    summaries = {
+        "methods": method_summaries,
+        "plugins": plugin_summaries,
+        "presets": preset_summaries,
+        "backbones": backbone_summaries,
+    }[kind]()
+    if json:
+        print_json([{"name": name, "summary": summary} for name, summary in summaries.items()])
+    else:
+        print_table(["name", "summary"], summaries.items(), left=2)

@@ -1,0 +1,27 @@
+"""The vocabulary: a method turns a task into a plan, and a plan's stages change the state."""
+
+from evenhand.core.method import Method, Plugin, Replay
+from evenhand.core.objective import Adjustment, Batch, Loss, Term
+from evenhand.core.plan import Edit, GradientRule, Plan, Stage, Train, Workbench
+from evenhand.core.state import MODEL, TEACHER, State
+from evenhand.core.task import Task
+
+__all__ = [
+    "MODEL",
+    "TEACHER",
+    "Adjustment",
+    "Batch",
+    "Edit",
+    "GradientRule",
+    "Loss",
+    "Method",
+    "Plan",
+    "Plugin",
+    "Replay",
+    "Stage",
+    "State",
+    "Task",
+    "Term",
+    "Train",
+    "Workbench",
+]

@@ -1,0 +1,60 @@
+"""The pieces of a loss. They read nothing back from the device, and their shapes are static."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from torch import Tensor
+
+from evenhand.nets.network import Outputs
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What one step knows."""
+
+    student: Outputs
+    labels: Tensor
+    counts: Tensor  # the stage's training images of each class
+    n_old: int
+    teacher_outputs: Outputs | None = None
+
+    @property
+    def teacher(self) -> Outputs:
+        assert self.teacher_outputs is not None, "a part that reads the teacher sets needs_teacher"
+        return self.teacher_outputs
+
+
+@dataclass(frozen=True)
+class Weighted:
+    weight: float = field(default=1.0, kw_only=True)
+
+    needs_teacher: ClassVar[bool] = False
+
+
+@dataclass(frozen=True)
+class Loss(Weighted, ABC):
+    """A stage's one classification loss, and the only part that sees adjusted logits."""
+
+    adjustable: ClassVar[bool] = True  # whether all classes compete in one softmax
+
+    @abstractmethod
+    def __call__(self, logits: Tensor, batch: Batch) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Term(Weighted, ABC):
+    """Any further loss."""
+
+    @abstractmethod
+    def __call__(self, batch: Batch) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Adjustment(ABC):
+    """A change to the logits on their way to the classification loss."""
+
+    rebalances: ClassVar[bool] = True  # whether it corrects for the shortage of old images
+
+    @abstractmethod
+    def __call__(self, logits: Tensor, batch: Batch) -> Tensor: ...

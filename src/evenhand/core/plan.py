@@ -1,0 +1,92 @@
+"""A plan is a sequence of stages. It holds no tensors, so it can be printed, checked and hashed."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+from torch import Tensor, nn
+
+from evenhand.config import Schedule
+from evenhand.core.objective import Adjustment, Batch, Loss, Term
+from evenhand.core.state import MODEL, TEACHER, State
+from evenhand.core.task import Task
+from evenhand.data.examples import Examples
+
+
+@dataclass(frozen=True)
+class GradientRule:
+    """Leaves a step's gradient on the weights. This one takes the plain gradient."""
+
+    def __call__(self, backward: Callable[[], Tensor], network: nn.Module) -> Tensor:
+        """`backward` runs the batch forwards and backwards, and returns its loss."""
+        return backward()
+
+
+@dataclass(frozen=True)
+class Train:
+    """A run of the optimiser on `loss`, after `adjustments`, plus `terms`."""
+
+    loss: Loss
+    schedule: Schedule
+    terms: tuple[Term, ...] = ()
+    adjustments: tuple[Adjustment, ...] = ()
+    gradient: GradientRule = GradientRule()
+    data: Literal["task and memory", "memory"] = "task and memory"
+    frozen: tuple[str, ...] = ()  # parameters or modules, by name: they get no gradient or decay
+    network: str = MODEL
+    teacher: str = TEACHER
+    role: Literal["main", "balance", "compress"] = "main"
+
+    @property
+    def needs_teacher(self) -> bool:
+        return any(part.needs_teacher for part in (self.loss, *self.terms))
+
+    def objective(self, batch: Batch) -> Tensor:
+        logits = batch.student.logits
+        for adjust in self.adjustments:
+            logits = adjust(logits, batch)
+        total = self.loss.weight * self.loss(logits, batch)
+        for term in self.terms:
+            total = total + term.weight * term(batch)
+        return total
+
+    def but(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+
+@dataclass(frozen=True)
+class Workbench:
+    """What an edit works with."""
+
+    state: State
+    task: Task
+    data: Examples  # the task's training images
+    features: Callable[[Examples], Tensor]  # the model's, un-augmented, on the model's device
+
+
+@dataclass(frozen=True)
+class Edit(ABC):
+    """A change to the state without gradients.
+
+    A resumed task repeats its edits, so they take randomness from torch's seeded generator only.
+    """
+
+    @abstractmethod
+    def __call__(self, bench: Workbench) -> None: ...
+
+
+Stage = Train | Edit
+Plan = Sequence[Stage]
+
+
+def trains_backbone(plan: Plan) -> bool:
+    return any(isinstance(stage, Train) and stage.schedule.unfreeze != 0 for stage in plan)
+
+
+def rewrite_main(plan: Plan, change: Callable[[Train], Train]) -> Plan:
+    """`plan` with `change` made to its main training stage."""
+    return [
+        change(stage) if isinstance(stage, Train) and stage.role == "main" else stage
+        for stage in plan
+    ]

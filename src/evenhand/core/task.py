@@ -1,0 +1,69 @@
+"""What is known about a task before any of it is learned."""
+
+from dataclasses import dataclass
+
+from evenhand.config import Recipe, Schedule
+
+
+@dataclass(frozen=True)
+class Task:
+    """Classes are numbered in order of arrival, so the old ones come first.
+
+    In the papers a task brings only new classes. A user's may also bring more images of old ones,
+    or nothing else, so a formula that means "the classes being learned" uses `n_fresh`.
+    """
+
+    recipe: Recipe
+    boundaries: tuple[int, ...]  # the number of classes after each earlier task
+    images: tuple[int, ...]  # of each class, old and new, in this task's data
+    exemplars: tuple[int, ...]  # of each class in the memory
+
+    @property
+    def number(self) -> int:
+        """t, counted from one."""
+        return len(self.boundaries) + 1
+
+    @property
+    def first(self) -> bool:
+        return not self.boundaries
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.images)
+
+    @property
+    def n_old(self) -> int:
+        return self.boundaries[-1] if self.boundaries else 0
+
+    @property
+    def n_new(self) -> int:
+        return self.n_classes - self.n_old
+
+    @property
+    def n_fresh(self) -> int:
+        """The classes that this task brings images of."""
+        return sum(count > 0 for count in self.images)
+
+    @property
+    def revisits(self) -> bool:
+        """Whether it brings images of an old class."""
+        return self.n_fresh > self.n_new
+
+    @property
+    def old_share(self) -> float:
+        """The share of classes that it brings no images of: the papers' λ = C_o/C."""
+        return 1 - self.n_fresh / self.n_classes
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        """The training images of each class, exemplars included."""
+        return tuple(a + b for a, b in zip(self.images, self.exemplars, strict=True))
+
+    @property
+    def schedule(self) -> Schedule:
+        return self.recipe.schedule(self.first)
+
+    @property
+    def quota(self) -> int:
+        """The exemplars that each class may keep after this task."""
+        return self.recipe.quota(self.n_classes)

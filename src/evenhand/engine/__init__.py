@@ -1,0 +1,6 @@
+"""Runs plans. This is the only code that differentiates, and it knows no method."""
+
+from evenhand.engine.engine import Engine
+from evenhand.engine.hardware import Hardware
+
+__all__ = ["Engine", "Hardware"]

@@ -1,0 +1,27 @@
+"""Running a network without training it."""
+
+import torch
+from torch import Tensor
+
+from evenhand.data.pixels import Pixels
+from evenhand.engine.hardware import Hardware
+from evenhand.nets.network import Network
+from evenhand.progress import Advance
+
+# A processor is fastest when a batch's activations fit its cache; a GPU wants more at once.
+PIXELS_PER_BATCH = {"cpu": 64 * 32 * 32, "cuda": 128 * 224 * 224}
+
+
+@torch.no_grad()
+def embed(network: Network, pixels: Pixels, hardware: Hardware, advance: Advance) -> Tensor:
+    """The backbone's features of un-augmented images, in fp32 on the device."""
+    network.eval()
+    size = max(8, PIXELS_PER_BATCH[hardware.device.type] // network.preprocessing.size**2)
+    features = torch.empty(len(pixels), network.backbone.width, device=hardware.device)
+    with hardware.autocast():
+        for start in range(0, len(pixels), size):
+            rows = torch.arange(start, min(start + size, len(pixels)))
+            images = network.normalise(pixels[rows].to(hardware.device))
+            features[start : start + size] = network.backbone(images)[0]
+            advance(len(rows))
+    return features

@@ -1,0 +1,120 @@
+"""One step of the optimiser."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+
+import torch
+from torch import Tensor, nn
+
+from evenhand.core import Batch, Train
+from evenhand.engine.hardware import Hardware
+from evenhand.nets.network import Network, Outputs
+
+
+class Step:
+    """Call it with a batch to train on that batch. Nothing in the call reads from the device."""
+
+    def __init__(
+        self,
+        stage: Train,
+        networks: Mapping[str, Network],
+        counts: Tensor,
+        n_old: int,
+        hardware: Hardware,
+    ) -> None:
+        self.stage, self.n_old, self.hardware = stage, n_old, hardware
+        self.counts = counts.to(hardware.device, torch.float32)
+        self.student = networks[stage.network]
+        self.teacher = None
+        if stage.needs_teacher:
+            self.teacher = deepcopy(networks[stage.teacher]).eval()
+            self.teacher.backbone.fold()
+            hardware.place(self.teacher)
+        self.weights = _unfreeze(self.student, stage)
+        self.optimiser = _optimiser(self.weights, stage)
+
+    def __call__(self, inputs: Tensor, labels: Tensor, lr: float) -> Tensor:
+        """`inputs` are uint8 pixels, or a frozen backbone's features. Returns the loss."""
+        if inputs.dtype == torch.uint8:
+            inputs = self.student.normalise(inputs)
+        with torch.no_grad():
+            taught = None if self.teacher is None else self._forward(self.teacher, inputs)
+
+        def backward() -> Tensor:
+            outputs = self._forward(self.student, inputs)
+            loss = self.stage.objective(Batch(outputs, labels, self.counts, self.n_old, taught))
+            loss.backward()
+            return loss.detach()
+
+        with torch.enable_grad():
+            loss = self.stage.gradient(backward, self.student)
+        for group in self.optimiser.param_groups:
+            group["lr"] = lr * group["lr_scale"]
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        return loss
+
+    def _forward(self, network: Network, inputs: Tensor) -> Outputs:
+        if inputs.ndim == 2:
+            return network.classify(inputs)
+        with self.hardware.autocast():
+            return network(inputs)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Everything that steps change."""
+        tensors = {**self.weights, **dict(self.student.named_buffers())}
+        for name, weight in self.weights.items():
+            moments = self.optimiser.state.get(weight, {})
+            tensors |= {f"{name}/{key}": moment for key, moment in moments.items()}
+        return tensors
+
+    @torch.no_grad()
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        """Go on from what `tensors` once returned."""
+        live = self.tensors()
+        for name, saved in tensors.items():
+            owner, _, key = name.partition("/")
+            if not key:
+                live[name].copy_(saved)
+                continue
+            # A fused optimiser needs each moment in the same memory layout as its weight.
+            weight = self.weights[owner]
+            moment = torch.empty_like(weight) if saved.ndim else weight.new_empty(())
+            self.optimiser.state[weight][key] = moment.copy_(saved)
+
+
+def _unfreeze(network: Network, stage: Train) -> dict[str, nn.Parameter]:
+    """Let only the stage's parts train. The rest stay in evaluation mode, batch norm included."""
+    backbone, blocks = network.backbone, stage.schedule.unfreeze
+    network.train().requires_grad_(True)
+    if blocks != "all":
+        backbone.eval().requires_grad_(False)
+        for block in list(backbone.blocks())[::-1][:blocks]:
+            for module in block:
+                module.train().requires_grad_(True)
+    modules = dict(network.named_modules())
+    for name in stage.frozen:
+        part = modules[name].eval() if name in modules else network.get_parameter(name)
+        part.requires_grad_(False)
+    return {
+        name: weight
+        for name, weight in network.named_parameters()
+        if weight.requires_grad and weight.numel()
+    }
+
+
+def _optimiser(weights: Mapping[str, nn.Parameter], stage: Train) -> torch.optim.Optimizer:
+    schedule = stage.schedule
+    scales: dict[float, list[nn.Parameter]] = {}
+    for name, weight in weights.items():
+        scale = schedule.backbone_lr_scale if name.startswith("backbone.") else 1.0
+        scales.setdefault(scale, []).append(weight)
+    groups = [{"params": members, "lr_scale": scale} for scale, members in scales.items()]
+    if schedule.optimiser == "adamw":
+        betas = (schedule.momentum, 0.999)
+        return torch.optim.AdamW(
+            groups, betas=betas, weight_decay=schedule.weight_decay, fused=True
+        )
+    return torch.optim.SGD(
+        groups, momentum=schedule.momentum, weight_decay=schedule.weight_decay, fused=True
+    )

@@ -1,0 +1,43 @@
+"""Losses that hold a student to a frozen teacher. No gradient reaches the teacher."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def distillation(logits: Tensor, teacher_logits: Tensor, temperature: float = 2.0) -> Tensor:
+    """−Σ softmax(z′/τ)·log softmax(z/τ) over the teacher's classes (Hinton et al., 2015).
+
+    The student's further columns are ignored, and there is no τ² factor.
+
+    >>> distillation(torch.tensor([[0.0, 0.0, 9.0]]), torch.zeros(1, 2))  # log 2
+    tensor(0.6931)
+    """
+    wanted = (teacher_logits.detach() / temperature).softmax(dim=1)
+    return F.cross_entropy(logits[:, : wanted.shape[1]] / temperature, wanted)
+
+
+def feature_distillation(features: Tensor, teacher_features: Tensor) -> Tensor:
+    """The mean of 1 − cos(f, f′): UCIR's less-forget term, and PODNet's flat term."""
+    return (1 - F.cosine_similarity(features, teacher_features.detach())).mean()
+
+
+def pooled_distillation(maps: Sequence[Tensor], teacher_maps: Sequence[Tensor]) -> Tensor:
+    """PODNet's spatial term (Douillard et al., ECCV 2020), over maps of N×C×H×W.
+
+    Each squared map is summed along its width and along its height. The loss is the mean distance
+    between the student's and the teacher's unit vectors of those sums.
+    """
+    distances = [
+        torch.linalg.vector_norm(_profile(ours) - _profile(theirs.detach()), dim=1).mean()
+        for ours, theirs in zip(maps, teacher_maps, strict=True)
+    ]
+    return torch.stack(distances).mean()
+
+
+def _profile(maps: Tensor) -> Tensor:
+    # Channels last, as the maps are laid out; the order within the vector does not matter.
+    energy = maps.permute(0, 2, 3, 1).float().square()
+    return F.normalize(torch.cat([energy.sum(1).flatten(1), energy.sum(2).flatten(1)], dim=1))

@@ -1,0 +1,53 @@
+"""What `Learner.evaluate` returns. Accuracies are percentages."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import Tensor
+
+from evenhand.nets.network import Network, Readout
+
+ROWS_AT_ONCE = 1024  # bounds the table of scores when there are many classes
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Counts by class name, for the classes that had images."""
+
+    images: Mapping[str, int]
+    correct: Mapping[str, int]
+    readouts: Mapping[str, "Evaluation"] = field(default_factory=dict, repr=False)
+
+    @property
+    def accuracy(self) -> float:
+        return 100 * sum(self.correct.values()) / sum(self.images.values())
+
+    @property
+    def per_class(self) -> dict[str, float]:
+        return {name: 100 * self.correct[name] / count for name, count in self.images.items()}
+
+    def images_of(self, classes: Iterable[str]) -> int:
+        return sum(self.images.get(name, 0) for name in classes)
+
+    def accuracy_on(self, classes: Sequence[str]) -> float | None:
+        """Over the images of `classes`, still predicting among all. None if there are none."""
+        count = self.images_of(classes)
+        return 100 * sum(self.correct.get(name, 0) for name in classes) / count if count else None
+
+
+@torch.no_grad()
+def score(
+    network: Network, features: Tensor, labels: Sequence[str], classes: Sequence[str], by: Readout
+) -> Evaluation:
+    """The evaluation under the read-out `by`, with every read-out's in its `readouts`."""
+    totals = Counter(labels)
+    images = {name: totals[name] for name in classes if name in totals}
+    readouts: dict[str, Evaluation] = {}
+    for readout in network.readouts:
+        chosen = [network.scores(rows, readout).argmax(1) for rows in features.split(ROWS_AT_ONCE)]
+        pairs = zip(labels, torch.cat(chosen).tolist(), strict=True)
+        hits = Counter(label for label, index in pairs if classes[index] == label)
+        readouts[readout] = Evaluation(images, {name: hits[name] for name in images})
+    return replace(readouts[by], readouts=readouts)

@@ -1,0 +1,252 @@
+"""A model on disk, and the verbs that use it."""
+
+import os
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Self, Unpack
+
+import torch
+from torch import Tensor
+
+from evenhand.config import Runtime
+from evenhand.config.options import Options, layers
+from evenhand.core import MODEL, State
+from evenhand.core.describe import describe
+from evenhand.data.ingest import Ingested, ingest
+from evenhand.data.sources import Data, Inputs, Source, open_labelled, open_unlabelled
+from evenhand.data.sources.source import Selection
+from evenhand.engine import Engine, Hardware
+from evenhand.engine.inference import embed
+from evenhand.errors import DataError, EvenhandWarning, ModelError, SettingsError
+from evenhand.learner.evaluation import Evaluation, score
+from evenhand.learner.lesson import blank_state, foresee, teach
+from evenhand.learner.prediction import Prediction, predictions
+from evenhand.learner.update import Update
+from evenhand.nets.network import Network, Readout
+from evenhand.progress import Progress
+from evenhand.store.checkpoints import Checkpoints
+from evenhand.store.folder import ModelFolder
+from evenhand.store.info import Info
+from evenhand.store.manifest import Contents, Manifest
+from evenhand.store.states import load_network, load_state, save_state
+from evenhand.strategy import Strategy
+
+PathLike = str | os.PathLike[str]
+
+
+class Learner:
+    """A classifier that learns classes task by task, kept in the folder `path`.
+
+    The folder is the truth: each verb works on its current version, and each update is saved as it
+    ends. The constructor touches nothing, so `learn` on a vacant path starts a model there.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        device: str = "auto",
+        precision: str = "auto",
+        progress: bool | Progress = True,
+    ) -> None:
+        self.path = Path(path)
+        self.runtime = Runtime.parse({"device": device, "precision": precision}, "runtime")
+        self.progress = progress if isinstance(progress, Progress) else Progress(progress)
+        self._folder = ModelFolder(self.path)
+        self._training = Hardware.for_training(self.runtime)
+        self._predicting = Hardware.for_prediction(self.runtime)
+        self._loaded: tuple[Contents, Network] | None = None
+
+    @classmethod
+    def create(
+        cls,
+        path: PathLike,
+        *,
+        device: str = "auto",
+        precision: str = "auto",
+        progress: bool | Progress = True,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Start a model that knows no classes yet."""
+        learner = cls(path, device=device, precision=precision, progress=progress)
+        strategy = Strategy.create(*layers(options))
+        with learner._folder.writing():
+            learner._require_unlearned()
+            learner._folder.commit(strategy.settings(), Contents())
+        return learner
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        device: str = "auto",
+        precision: str = "auto",
+        progress: bool | Progress = True,
+    ) -> Self:
+        """Open a saved model, and check its network's files."""
+        learner = cls(path, device=device, precision=precision, progress=progress)
+        if (manifest := learner._folder.manifest()).version:
+            learner._network(manifest)
+        return learner
+
+    @property
+    def version(self) -> int:
+        """The number of the current version, or 0 before the first task."""
+        return self._folder.manifest().version if self._folder.exists() else 0
+
+    @property
+    def classes(self) -> list[str]:
+        """The class names, in order of arrival."""
+        return list(self._folder.manifest().contents.classes) if self._folder.exists() else []
+
+    def info(self) -> Info:
+        return Info.of(self._folder)
+
+    def learn(
+        self,
+        data: Data,
+        *,
+        classes: Sequence[str] | None = None,
+        max_drop: float | None = None,
+        skip_unreadable: bool = False,
+        checkpoints: PathLike | None = None,
+        **options: Unpack[Options],
+    ) -> Update:
+        """Learn a path, a `Dataset` or `(images, labels)`, and save the result as a new version.
+
+        `classes` picks some of the data's classes. With `max_drop`, the update is not kept if the
+        old classes lose more points than that. `options` change settings from now on. Models that
+        are given one `checkpoints` folder share any work that is the same for both.
+        """
+        if max_drop is not None and not max_drop >= 0:
+            raise SettingsError(f"Bad --max-drop {max_drop}. Give a number of points, 0 or more.")
+        with self._folder.writing():
+            started = time.monotonic()
+            strategy = self._strategy(options)
+            source = open_labelled(data, classes)
+            state = self._state(strategy)
+            strategy = strategy.seeing(state.model.preprocessing)
+            strategy.plan(foresee(strategy, state, source.labels))  # refuse before any work
+            if max_drop is not None and state.classes and not len(state.held_back):
+                raise SettingsError(
+                    "--max-drop compares accuracy on held-back images, and this model has none. "
+                    "Leave it out; recipe.hold_back sets how many later classes get."
+                )
+            images = self._ingest(source, state.model, skip_unreadable, scratch=self.path)
+            pending = Checkpoints(Path(checkpoints or self._folder.pending))
+            engine = Engine(self._training, strategy.seed, pending, self.progress)
+            update = teach(strategy, state, images, engine)
+            seconds = time.monotonic() - started + engine.seconds_resumed
+            update = replace(update, version=self.version, seconds=seconds)
+            if max_drop is not None and update.drop > max_drop:
+                return replace(update, status="rejected")
+            if update.status == "learned":
+                report = {key: value for key, value in asdict(update).items() if key != "version"}
+                contents = save_state(self._folder, state)
+                version = self._folder.commit(strategy.settings(), contents, report)
+                update = replace(update, version=version)
+                self._folder.tidy()
+            return update
+
+    def plan(
+        self, data: Data, *, classes: Sequence[str] | None = None, **options: Unpack[Options]
+    ) -> list[str]:
+        """The stages that `learn` would run, as lines of text. No image is read."""
+        strategy = self._strategy(options)
+        labels = open_labelled(data, classes).labels
+        state = self._state(strategy) if self.version else State({})
+        return list(describe(strategy.plan(foresee(strategy, state, labels))))
+
+    def predict(
+        self, images: Inputs, *, top: int = 1, skip_unreadable: bool = False
+    ) -> list[Prediction]:
+        """Classify files, folders to any depth, PIL images or arrays."""
+        if top < 1:
+            raise SettingsError(f"Bad --top {top}. Give 1 or more.")
+        manifest = self._folder.manifest()
+        network = self._network(manifest)
+        found = self._ingest(open_unlabelled(images), network, skip_unreadable)
+        with torch.no_grad():
+            scores = network.scores(self._features(network, found), _readout(manifest))
+        return predictions(scores, found.origins, manifest.contents.classes, top)
+
+    def evaluate(self, data: Data, *, skip_unreadable: bool = False) -> Evaluation:
+        """Accuracy on labelled images. Classes that the model has not learned are left out."""
+        manifest = self._folder.manifest()
+        network, classes = self._network(manifest), manifest.contents.classes
+        found = self._ingest(_only_known(open_labelled(data), classes), network, skip_unreadable)
+        features = self._features(network, found)
+        return score(network, features, found.labels, classes, _readout(manifest))
+
+    def rollback(self, to: int | None = None) -> int:
+        """Make version `to` current, or else the one that the current version grew from.
+
+        Later versions stay on disk, and `to` can name them. Returns the version's number.
+        """
+        return self._folder.rollback(to)
+
+    def _require_unlearned(self) -> None:
+        if self.version:
+            raise ModelError(
+                f"There is already a model at {self.path}. Open it with Learner.load or go on with "
+                "`evenhand learn`, or name another folder."
+            )
+
+    def _strategy(self, options: Options) -> Strategy:
+        if not self._folder.exists():
+            return Strategy.create(*layers(options))
+        return Strategy.restore(self._folder.manifest().settings).updated(*layers(options))
+
+    def _state(self, strategy: Strategy) -> State:
+        if not self.version:
+            return blank_state(strategy, self._training)
+        return load_state(self._folder, self._folder.manifest().contents)
+
+    def _network(self, manifest: Manifest) -> Network:
+        contents = manifest.contents
+        if not contents.classes:
+            raise ModelError(f"{self.path} has learned nothing yet. Teach it with `learn` first.")
+        if self._loaded is None or self._loaded[0] != contents:
+            network = self._predicting.place(load_network(self._folder, contents, MODEL))
+            self._loaded = contents, network
+        return self._loaded[1]
+
+    def _ingest(
+        self, source: Source, network: Network, skip_unreadable: bool, scratch: Path | None = None
+    ) -> Ingested:
+        images = ingest(
+            source,
+            network.preprocessing,
+            scratch=scratch,
+            skip_unreadable=skip_unreadable,
+            progress=self.progress,
+        )
+        for line in images.skipped:
+            warnings.warn(f"Skipped {line}", EvenhandWarning, stacklevel=3)
+        return images
+
+    def _features(self, network: Network, images: Ingested) -> Tensor:
+        with self.progress.track("predicting", len(images.pixels)) as advance:
+            return embed(network, images.pixels, self._predicting, advance)
+
+
+def _readout(manifest: Manifest) -> Readout:
+    return Strategy.restore(manifest.settings).method.predicts_by
+
+
+def _only_known(source: Source, classes: Sequence[str]) -> Source:
+    strangers = sorted(set(source.labels).difference(classes))
+    if not strangers:
+        return source
+    named = ", ".join(strangers[:10]) + (", ..." if len(strangers) > 10 else "")
+    if not (known := set(source.labels).intersection(classes)):
+        raise DataError(
+            f"The model knows none of the data's classes: {named}. Test data needs a label for "
+            "each image, under the names that `evenhand info` lists; `predict` needs none."
+        )
+    warnings.warn(f"Left out classes not yet learned: {named}.", EvenhandWarning, stacklevel=3)
+    return Selection(source, [row for row, name in enumerate(source.labels) if name in known])

@@ -1,0 +1,90 @@
+"""One task, from a user's images to the next state, all in memory."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from evenhand.core import MODEL, State, Task
+from evenhand.core.plan import trains_backbone
+from evenhand.data.examples import Examples
+from evenhand.data.holding_back import hold_back
+from evenhand.data.ingest import Ingested
+from evenhand.data.names import check_class_count
+from evenhand.engine import Engine, Hardware
+from evenhand.learner.evaluation import Evaluation, score
+from evenhand.learner.update import Update
+from evenhand.nets.backbones import create_backbone
+from evenhand.nets.network import Network
+from evenhand.strategy import Strategy
+
+
+def blank_state(strategy: Strategy, hardware: Hardware) -> State:
+    """A model of no classes."""
+    recipe = strategy.recipe
+    with hardware.seeded(strategy.seed, "backbone"):
+        backbone = create_backbone(recipe.backbone, strategy.method.style, recipe.image_size)
+        head = strategy.method.head(backbone.width, recipe)
+    backbone.preprocessing = recipe.normalising(backbone.preprocessing)
+    return State({MODEL: Network(backbone, head)})
+
+
+def with_new_classes(known: Sequence[str], labels: Sequence[str]) -> tuple[str, ...]:
+    classes = (*known, *sorted(set(labels).difference(known)))
+    check_class_count(classes)
+    return classes
+
+
+def foresee(strategy: Strategy, state: State, labels: Sequence[str]) -> Task:
+    """The task as far as its labels tell, before any image is read."""
+    classes, counts = with_new_classes(state.classes, labels), Counter(labels)
+    exemplars = state.memory.counts(len(classes)).tolist()
+    images = tuple(counts[name] for name in classes)
+    return Task(strategy.recipe, state.boundaries, images, tuple(exemplars))
+
+
+def teach(strategy: Strategy, state: State, images: Ingested, engine: Engine) -> Update:
+    """Change `state` by learning those of `images` that it has not had before."""
+    old, classes = state.classes, with_new_classes(state.classes, images.labels)
+    index = {name: label for label, name in enumerate(classes)}
+    given = Examples(
+        torch.tensor([index[name] for name in images.labels]), images.ids, images.pixels
+    )
+    fresh = given.without(state.seen)
+    update = Update("unchanged", version=0, unreadable=tuple(images.skipped))
+    update = replace(update, repeated=len(given) - len(fresh), new_classes=classes[len(old) :])
+    if not len(fresh):
+        return update
+
+    with engine.hardware.seeded(strategy.seed, len(state.boundaries), "hold back"):
+        data, held = hold_back(fresh, state.held_back, strategy.recipe.hold_back)
+    task = foresee(strategy, state, [classes[label] for label in data.labels.tolist()])
+    plan = strategy.plan(task)
+
+    # Features stand in for pixels for as long as the backbone does not change.
+    frozen = not trains_backbone(plan)
+    data, held, state.memory, state.held_back = (
+        engine.with_features(state, examples) if frozen else replace(examples, features=None)
+        for examples in (data, held, state.memory, state.held_back)
+    )
+    state.held_back += held
+    before = _judge(strategy, state, engine)
+    engine.run(plan, task, state, data)
+    state.classes, state.boundaries = classes, (*state.boundaries, len(classes))
+    state.seen += Examples(fresh.labels, fresh.ids)
+    if not strategy.method.keeps_images:
+        state.held_back = replace(engine.with_features(state, state.held_back), pixels=None)
+    after = _judge(strategy, state, engine)
+    return replace(update, status="learned", images=len(data)).scored(before, after, old)
+
+
+def _judge(strategy: Strategy, state: State, engine: Engine) -> Evaluation:
+    """The model on the held-back images of the classes that it knows."""
+    held = state.held_back[state.held_back.labels < len(state.classes)]
+    if not len(held):
+        return Evaluation({}, {})
+    network = engine.hardware.place(state.model)
+    labels = [state.classes[label] for label in held.labels.tolist()]
+    features = engine.features(state, held)
+    return score(network, features, labels, state.classes, strategy.method.predicts_by)

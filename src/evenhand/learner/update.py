@@ -1,0 +1,65 @@
+"""What `Learner.learn` returns: an update's report on itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from evenhand.learner.evaluation import Evaluation
+
+LOSSES_LISTED = 5
+
+
+@dataclass(frozen=True)
+class ClassLoss:
+    name: str
+    before: float
+    after: float
+    images: int
+
+
+@dataclass(frozen=True)
+class Update:
+    """Accuracies are percentages on held-back images, and None where there are none.
+
+    The status is "unchanged" if every image was learned before, and "rejected" if the old classes
+    fell by more than `max_drop`. In both cases the model stays as it was.
+    """
+
+    status: Literal["learned", "unchanged", "rejected"]
+    version: int  # the current one, after the update
+    new_classes: tuple[str, ...] = ()
+    images: int = 0  # trained on, exemplars aside
+    repeated: int = 0  # left out, since an earlier update had them
+    unreadable: tuple[str, ...] = ()
+    old_before: float | None = None
+    old_after: float | None = None
+    old_images: int = 0
+    new_accuracy: float | None = None
+    new_images: int = 0
+    lost_most: tuple[ClassLoss, ...] = ()
+    seconds: float = 0.0
+
+    @property
+    def drop(self) -> float:
+        """The points of accuracy that the old classes lost."""
+        if self.old_before is None or self.old_after is None:
+            return 0.0
+        return round(self.old_before - self.old_after, 9)
+
+    def scored(self, before: Evaluation, after: Evaluation, old: Sequence[str]) -> "Update":
+        now = after.per_class
+        losses = [
+            ClassLoss(name, earlier, now[name], before.images[name])
+            for name, earlier in before.per_class.items()
+            if now[name] < earlier
+        ]
+        losses.sort(key=lambda loss: loss.after - loss.before)
+        return replace(
+            self,
+            old_before=before.accuracy_on(old),
+            old_after=after.accuracy_on(old),
+            old_images=after.images_of(old),
+            new_accuracy=after.accuracy_on(self.new_classes),
+            new_images=after.images_of(self.new_classes),
+            lost_most=tuple(losses[:LOSSES_LISTED]),
+        )

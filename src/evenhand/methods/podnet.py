@@ -1,0 +1,55 @@
+from collections.abc import Iterator
+from math import sqrt
+from typing import Literal
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from evenhand.config import Recipe
+from evenhand.core import Replay, Stage, Task, Train
+from evenhand.nets.backbone import Style
+from evenhand.nets.heads import CosineHead, Head
+from evenhand.parts.edits import Grow
+from evenhand.parts.losses import NCA, CrossEntropy
+from evenhand.parts.memory import Remember
+from evenhand.parts.terms import FeatureDistillation, PooledDistillation
+
+
+class PODNet(Replay):
+    """Several proxies per class, and distillation of pooled feature maps at every stage.
+
+    Douillard, Cord, Ollion, Robert and Valle, ECCV 2020. The balanced fine-tune's length and
+    learning rate are shares of the main stage's: 20 epochs in 160, and 0.005 against 0.1.
+    """
+
+    name = "podnet"
+    style = Style(shortcut="project", signed=True)
+    fixed = ("proxies",)
+
+    proxies: PositiveInt = 10
+    loss: Literal["nca", "softmax"] = "nca"
+    spatial: NonNegativeFloat = 5.0
+    flat: NonNegativeFloat = 1.0
+    balance_length: NonNegativeFloat = 0.125
+    balance_lr: PositiveFloat = 0.05
+
+    def head(self, width: int, recipe: Recipe) -> Head:
+        return CosineHead(width, self.proxies)
+
+    def plan(self, task: Task) -> Iterator[Stage]:
+        loss = NCA() if self.loss == "nca" else CrossEntropy()
+        yield Grow()
+        if task.first:
+            yield Train(loss, task.schedule)
+        else:
+            growth = sqrt(task.n_classes / task.n_fresh)
+            terms = (
+                PooledDistillation(weight=growth * self.spatial),
+                FeatureDistillation(weight=growth * self.flat),
+            )
+            main = Train(loss, task.schedule, terms, frozen=() if task.revisits else ("head.old",))
+            yield main
+            if self.balance_length:
+                short = task.schedule.shortened(self.balance_length, self.balance_lr)
+                yield Remember(self.selection, quota=max(task.exemplars))
+                yield main.but(schedule=short, data="memory", role="balance")
+        yield Remember(self.selection, task.quota)

@@ -1,0 +1,1 @@
+"""The pieces that methods and plug-ins build their plans from."""

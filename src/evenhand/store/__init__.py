@@ -1,0 +1,1 @@
+"""A model on disk. `folder` and `manifest` do not import torch."""

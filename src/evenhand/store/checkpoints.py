@@ -1,0 +1,60 @@
+"""Unfinished work, filed under a digest of all that determines it."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from evenhand.errors import ModelError
+from evenhand.store.files import write_atomically
+from evenhand.store.tensors import decode, encode
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    epochs: int
+    seconds: float
+    tensors: Mapping[str, Tensor]
+
+
+def fingerprint(facts: object, tensors: Iterable[Tensor]) -> str:
+    """Two pieces of work with one fingerprint end alike, so they can share a checkpoint."""
+    digest = hashlib.sha256(repr(facts).encode())
+    for tensor in tensors:
+        digest.update(tensor.cpu().contiguous().numpy())
+    return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    folder: Path
+
+    def save(self, key: str, checkpoint: Checkpoint) -> None:
+        progress = torch.tensor([checkpoint.epochs, checkpoint.seconds], dtype=torch.float64)
+        tensors = {"progress": progress, **checkpoint.tensors}
+        write_atomically(self._path(key), encode({**tensors, "checksum": _checksum(tensors)}))
+
+    def load(self, key: str) -> Checkpoint | None:
+        path = self._path(key)
+        if not path.exists():
+            return None
+        try:
+            tensors = decode(path.read_bytes())
+            if not tensors.pop("checksum").equal(_checksum(tensors)):
+                raise ValueError("its checksum is wrong")
+        except Exception as error:  # whatever a damaged file makes the reader raise
+            raise ModelError(
+                f"The checkpoint {path} is damaged: {error}. Delete it to train that stage again."
+            ) from error
+        epochs, seconds = tensors.pop("progress").tolist()
+        return Checkpoint(round(epochs), seconds, tensors)
+
+    def _path(self, key: str) -> Path:
+        return self.folder / f"{key}.safetensors"
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> Tensor:
+    return torch.tensor(list(hashlib.sha256(encode(tensors)).digest()), dtype=torch.uint8)

@@ -1,0 +1,199 @@
+"""A model's folder: numbered versions, their tensor files, and a pointer that is replaced last."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from evenhand.config.limits import MAX_MANIFEST_BYTES
+from evenhand.errors import ModelError
+from evenhand.store.files import PARTIAL, exclusive, write_atomically
+from evenhand.store.manifest import FORMAT, Contents, Manifest, Pointer, Record
+
+R = TypeVar("R", bound=Record)
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    path: Path
+
+    @property
+    def pending(self) -> Path:
+        """Where an unfinished update keeps its checkpoints."""
+        return self.path / "pending"
+
+    def exists(self) -> bool:
+        return self._pointer().current is not None
+
+    def versions(self) -> list[int]:
+        return sorted(self._pointer().versions)
+
+    def manifest(self, version: int | None = None) -> Manifest:
+        """Of `version`, or else of the current one."""
+        pointer = self._pointer()
+        if pointer.current is None:
+            raise ModelError(
+                f"There is no model at {self.path}. Check the path, or start one with "
+                "`evenhand learn MODEL DATA`."
+            )
+        version = pointer.current if version is None else version
+        if version not in pointer.versions:
+            known = ", ".join(str(number) for number in pointer.versions if number)
+            raise ModelError(f"{self.path} has no version {version}. It has: {known or 'none'}.")
+        return _read(self._manifest_path(version), Manifest, pointer.versions[version])
+
+    def read_file(self, digest: str) -> bytes:
+        path = self._file_path(digest)
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            raise _damaged(path, error.strerror) from None
+        if _digest(content) != digest:
+            raise _damaged(path, "its checksum is wrong")
+        return content
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Be the only writer. Readers need no lock, since nothing that they can reach changes."""
+        if not self.exists() and not self._pointer_path.exists():
+            self._require_vacancy()
+        with exclusive(self.path):
+            yield
+
+    def write_file(self, content: bytes) -> str:
+        digest = _digest(content)
+        try:
+            self.read_file(digest)
+        except ModelError:
+            self._write(self._file_path(digest), content)
+        return digest
+
+    def commit(
+        self, settings: dict[str, Any], contents: Contents, report: dict[str, Any] | None = None
+    ) -> int:
+        """Make `contents`, whose files are already written, the next and the current version."""
+        pointer = self._pointer()
+        version = max(pointer.versions, default=0) + 1 if contents.classes else 0
+        manifest = Manifest(
+            version=version,
+            parent=pointer.current or None,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            settings=settings,
+            contents=contents,
+            report=report,
+        )
+        content = manifest.model_dump_json(indent=1).encode()
+        if len(content) > MAX_MANIFEST_BYTES:
+            raise _too_large(self._manifest_path(version))
+        self._write(self._manifest_path(version), content)
+        versions = {**pointer.versions, version: _digest(content)}
+        self._write_pointer(Pointer(current=version, versions=versions))
+        return version
+
+    def verify(self, version: int | None = None) -> None:
+        """Check every file of `version`, or else of the current one."""
+        for digest in sorted(self.manifest(version).contents.files()):
+            self.read_file(digest)
+
+    def rollback(self, to: int | None = None) -> int:
+        """Make `to` current, or else the version that the current one grew from."""
+        version = self.manifest().parent if to is None else to
+        if not version:
+            raise ModelError(
+                f"{self.path} has no version before its first. To start again, use a new folder."
+            )
+        self.verify(version)
+        with self.writing():
+            self._write_pointer(Pointer(current=version, versions=self._pointer().versions))
+        return version
+
+    def tidy(self) -> None:
+        """Delete what interrupted updates left: checkpoints, and files that no version uses."""
+        shutil.rmtree(self.pending, ignore_errors=True)
+        for partial in self.path.rglob(f".*{PARTIAL}"):
+            partial.unlink()
+        try:
+            used = set().union(*(self.manifest(n).contents.files() for n in self.versions()))
+        except ModelError:
+            return  # a damaged manifest may yet be restored, and would need its files
+        for path in (self.path / "tensors").glob("*.safetensors"):
+            if path.stem not in used:
+                path.unlink()
+
+    def _require_vacancy(self) -> None:
+        if self.path.is_file():
+            raise ModelError(f"{self.path} is a file, and a model is a folder. Use another name.")
+        strangers = [entry.name for entry in self.path.glob("[!.]*") if entry != self.pending]
+        if strangers:
+            raise ModelError(
+                f"{self.path} is not a model, and already holds {min(strangers)}. "
+                "Name a new or empty folder; the model comes before the data."
+            )
+
+    def _pointer(self) -> Pointer:
+        if self._pointer_path.exists():
+            return _read(self._pointer_path, Pointer)
+        if (self.path / "tensors").is_dir() and (self.path / "versions").is_dir():
+            raise _damaged(self._pointer_path, "it is missing")
+        return Pointer()
+
+    def _write(self, path: Path, content: bytes) -> None:
+        if not self._pointer_path.exists():  # so that files without a pointer always mean damage
+            self._write_pointer(Pointer())
+        write_atomically(path, content)
+
+    def _write_pointer(self, pointer: Pointer) -> None:
+        write_atomically(self._pointer_path, pointer.model_dump_json(indent=1).encode())
+
+    @property
+    def _pointer_path(self) -> Path:
+        return self.path / "current.json"
+
+    def _manifest_path(self, version: int) -> Path:
+        return self.path / "versions" / f"{version}.json"
+
+    def _file_path(self, digest: str) -> Path:
+        return self.path / "tensors" / f"{digest}.safetensors"
+
+
+def _read(path: Path, kind: type[R], digest: str | None = None) -> R:
+    try:
+        if path.stat().st_size > MAX_MANIFEST_BYTES:
+            raise _too_large(path)
+        content = path.read_bytes()
+        fields = json.loads(content)
+        if fields["format"] > FORMAT:
+            raise ModelError(
+                f"{path} is in format {fields['format']}, and this Evenhand reads formats up to "
+                f"{FORMAT}. Upgrade Evenhand to open it."
+            )
+        if digest not in (None, _digest(content)):
+            raise _damaged(path, "its checksum is not the one in current.json")
+        return kind.model_validate(fields)
+    except OSError as error:
+        raise _damaged(path, error.strerror) from None
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise _damaged(path, "it is not the JSON that Evenhand wrote") from None
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _damaged(path: Path, reason: str | None) -> ModelError:
+    return ModelError(
+        f"{path} is damaged: {reason}. Restore it from a copy of the model, or go back to a "
+        "version that does not need it with `evenhand rollback MODEL --to VERSION`."
+    )
+
+
+def _too_large(path: Path) -> ModelError:
+    return ModelError(
+        f"{path} is over the limit of {MAX_MANIFEST_BYTES // 2**20} MiB for a manifest. "
+        "It is damaged, or the class names are far too long."
+    )

@@ -1,0 +1,54 @@
+"""What a model is, read from its manifests alone."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from evenhand.store.folder import ModelFolder
+
+
+@dataclass(frozen=True)
+class Version:
+    version: int
+    parent: int | None
+    created: str
+    classes: int
+    report: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Info:
+    version: int
+    classes: list[str]
+    method: str
+    backbone: str
+    image_size: int | None
+    exemplars: int
+    held_back: int
+    holds_images: bool  # in any version
+    format: int
+    settings: dict[str, Any]
+    history: list[Version]
+
+    @classmethod
+    def of(cls, folder: ModelFolder) -> "Info":
+        current = folder.manifest()
+        manifests = [folder.manifest(version) for version in folder.versions() if version]
+        return cls(
+            version=current.version,
+            classes=list(current.contents.classes),
+            method=current.settings["spec"],
+            backbone=current.settings["recipe"]["backbone"],
+            image_size=current.settings["recipe"]["image_size"],
+            exemplars=current.contents.memory.count,
+            held_back=current.contents.held_back.count,
+            holds_images=any(
+                each.contents.memory.has_pixels or each.contents.held_back.has_pixels
+                for each in manifests
+            ),
+            format=current.format,
+            settings=current.settings,
+            history=[
+                Version(m.version, m.parent, m.created, len(m.contents.classes), m.report)
+                for m in manifests
+            ],
+        )

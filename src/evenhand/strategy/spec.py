@@ -1,0 +1,58 @@
+"""A method and its plug-ins by name, as in `ucir+ito`."""
+
+from dataclasses import dataclass, field
+
+from evenhand.config import Recipe, Settings
+from evenhand.errors import SettingsError, unknown
+from evenhand.methods import METHODS
+from evenhand.plugins import BUNDLES, PLUGINS
+
+
+@dataclass(frozen=True)
+class Spec:
+    text: str = field(compare=False)
+    method: str
+    plugins: tuple[str, ...]  # with bundles taken apart
+
+    @classmethod
+    def parse(cls, text: object) -> "Spec":
+        if not isinstance(text, str):
+            raise SettingsError(f"A method is given by name, like 'ucir+ito', not as {text!r}.")
+        method, *names = (part.strip().lower() for part in text.split("+"))
+        if method in PLUGINS or method in BUNDLES:
+            raise SettingsError(f"{method} is a plug-in. Put a method first, as in ucir+{method}.")
+        if method not in METHODS:
+            raise SettingsError(unknown("method", method, METHODS))
+        plugins: list[str] = []
+        for name in names:
+            if name in METHODS:
+                raise SettingsError(f"{text} names two methods. Only plug-ins can follow a '+'.")
+            if name not in PLUGINS and name not in BUNDLES:
+                raise SettingsError(unknown("plug-in", name, [*BUNDLES, *PLUGINS]))
+            plugins += BUNDLES.get(name, [name])
+        if twice := [name for name in plugins if plugins.count(name) > 1]:
+            raise SettingsError(f"{text} has the plug-in {twice[0]} twice. Name it once.")
+        return cls("+".join([method, *names]), method, tuple(plugins))
+
+    def setting_keys(self) -> list[str]:
+        """Every setting that a run of this spec has."""
+        sections: dict[str, type[Settings]] = {"recipe": Recipe, "method": METHODS[self.method]}
+        sections |= {name: PLUGINS[name] for name in self.plugins}
+        dotted = (key for name, kind in sections.items() for key in kind.dotted_keys(name))
+        return ["spec", "seed", *dotted]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def method_summaries() -> dict[str, str]:
+    return {name: _summary(method) for name, method in METHODS.items()}
+
+
+def plugin_summaries() -> dict[str, str]:
+    bundles = {name: f"{' and '.join(parts)} together" for name, parts in BUNDLES.items()}
+    return bundles | {name: _summary(plugin) for name, plugin in PLUGINS.items()}
+
+
+def _summary(kind: type[Settings]) -> str:
+    return (kind.__doc__ or "").strip().partition("\n")[0].removesuffix(".")

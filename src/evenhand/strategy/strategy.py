@@ -1,0 +1,117 @@
+"""Every setting of a model, resolved and checked."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from evenhand.config import Preprocessing, Recipe
+from evenhand.config.overrides import Overrides, flatten, section
+from evenhand.core import Method, Plan, Plugin, Task
+from evenhand.core.checks import doubts, objections
+from evenhand.errors import EvenhandWarning, SettingsError, unknown
+from evenhand.methods import METHODS
+from evenhand.plugins import PLUGINS
+from evenhand.strategy import defaults
+from evenhand.strategy.spec import Spec
+
+FIXED = ("backbone", "image_size", "mean", "std", "feature_norm")
+
+
+@dataclass(frozen=True)
+class Strategy:
+    spec: Spec
+    method: Method
+    plugins: tuple[Plugin, ...]
+    recipe: Recipe
+    seed: int = 0
+
+    @classmethod
+    def create(cls, *layers: Overrides) -> "Strategy":
+        """The defaults under each of `layers` in turn."""
+        given = {key: value for layer in layers for key, value in layer.items()}
+        spec = Spec.parse(given.get("spec", defaults.SPEC))
+        recipe = defaults.recipe_for(str(given.get("recipe.backbone", defaults.BACKBONE)))
+        plugins = tuple(PLUGINS[name]() for name in spec.plugins)
+        strategy = cls(spec, METHODS[spec.method](), plugins, recipe)
+        for layer in layers:
+            strategy = strategy._under(layer)
+        strategy._check()
+        return strategy
+
+    @classmethod
+    def restore(cls, settings: Mapping[str, Any]) -> "Strategy":
+        """From what `settings` once returned."""
+        spec = Spec.parse(settings["spec"])
+        return cls(
+            spec,
+            METHODS[spec.method].parse(settings["method"], "method"),
+            tuple(PLUGINS[name].parse(settings[name], name) for name in spec.plugins),
+            Recipe.parse(settings["recipe"], "recipe"),
+            settings["seed"],
+        )
+
+    def settings(self) -> dict[str, Any]:
+        """As JSON, under the names that `--set` takes."""
+        groups = {"recipe": self.recipe, "method": self.method} | {p.name: p for p in self.plugins}
+        tables = {name: group.model_dump(mode="json") for name, group in groups.items()}
+        return {"spec": self.spec.text, "seed": self.seed, **tables}
+
+    def updated(self, *layers: Overrides) -> "Strategy":
+        """The settings of an existing model under `layers`."""
+        strategy = self
+        for layer in layers:
+            if Spec.parse(layer.get("spec", self.spec.text)) != self.spec:
+                raise _fixed("method", self.spec.text, layer["spec"])
+            strategy = strategy._under(layer)
+        before, after = flatten(self.settings()), flatten(strategy.settings())
+        for key in [*(f"recipe.{n}" for n in FIXED), *(f"method.{n}" for n in self.method.fixed)]:
+            if before[key] != after[key]:
+                raise _fixed(key, before[key], after[key])
+        if strategy != self:
+            strategy._check()
+        return strategy
+
+    def seeing(self, preprocessing: Preprocessing) -> "Strategy":
+        """With the values that the recipe left to the backbone filled in."""
+        size, mean, std = preprocessing.size, preprocessing.mean, preprocessing.std
+        return replace(self, recipe=self.recipe.but(image_size=size, mean=mean, std=std))
+
+    def plan(self, task: Task) -> Plan:
+        plan: Plan = list(self.method.plan(task))
+        for plugin in self.plugins:
+            plan = plugin.rewrite(plan, task)
+        for objection in objections(plan, task):
+            raise SettingsError(f"{self.spec} cannot run: {objection}.")
+        return plan
+
+    def _under(self, overrides: Overrides) -> "Strategy":
+        known = self.spec.setting_keys()
+        for key in overrides:
+            if key not in known:
+                raise SettingsError(f"{unknown('setting', key, known)} The method is {self.spec}.")
+        seed = overrides.get("seed", self.seed)
+        if type(seed) is not int or seed < 0:
+            raise SettingsError(f"Bad seed = {seed!r}. Give a whole number, 0 or more.")
+        return replace(
+            self,
+            method=self.method.updated(section(overrides, "method"), "method"),
+            plugins=tuple(p.updated(section(overrides, p.name), p.name) for p in self.plugins),
+            recipe=self.recipe.updated(section(overrides, "recipe"), "recipe"),
+            seed=seed,
+        )
+
+    def _check(self) -> None:
+        """Plan a second task, where a bad pair shows, before the first one has cost any work."""
+        kept = 10 if self.method.keeps_exemplars else 0
+        recipe = self.recipe.but(memory=None, memory_per_class=10)
+        task = Task(recipe, boundaries=(2,), images=(0, 0, 99, 99), exemplars=(kept, kept, 0, 0))
+        for doubt in doubts(self.plan(task)):
+            warnings.warn(f"In {self.spec}, {doubt}.", EvenhandWarning, stacklevel=2)
+
+
+def _fixed(name: str, before: object, after: object) -> SettingsError:
+    return SettingsError(
+        f"This model's {name} was fixed as {before} when it was made, and cannot become {after}. "
+        "Leave that setting out, or start a new model."
+    )
