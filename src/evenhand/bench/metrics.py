@@ -34,3 +34,9 @@ def measures(evaluations: Sequence[Evaluation], tasks: Sequence[Sequence[str]]) 
         "new_by_task": [row[-1] for row in matrix],
         "matrix": matrix,
     }
+
+
+def gap(old_by_task: Sequence[float], new_by_task: Sequence[float]) -> float | None:
+    """The mean of |old − new| after tasks 2, 4, 6 and so on, as in NeCa's Table 7."""
+    gaps = [abs(old - new) for old, new in zip(old_by_task[1::2], new_by_task[1::2], strict=True)]
+    return fmean(gaps) if gaps else None

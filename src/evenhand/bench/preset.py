@@ -1,40 +1,66 @@
 """A benchmark as a TOML file: built in by name, or the user's own by path."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
 from evenhand.config import Settings
-from evenhand.config.overrides import merge, read_toml
+from evenhand.config.overrides import Overrides, flatten, merge, read_toml
 from evenhand.errors import SettingsError, unknown
 
 BUILT_IN = Path(__file__).with_name("presets")
 
 
+Figure = Literal["last", "average", "gap", "cnn_last", "cnn_average", "top5_last", "top5_average"]
+
+
 class Paper(Settings):
-    """A paper's own figures for this protocol, as (last, average) by spec."""
+    """A paper's own figures for this protocol, by SPEC or VARIANT/SPEC.
+
+    `runs` is the number that each is the mean of, if the paper says.
+    """
 
     source: str
     runs: PositiveInt | None = None
-    figures: dict[str, tuple[float, float]]
+    figures: dict[str, dict[Figure, float]] = {}  # noqa: RUF012 - pydantic copies a default
 
 
 class Preset(Settings):
     """`settings` holds dotted keys for one host, or for one whole spec, such as "ucir+ito".
 
-    `ours` lists the keys whose values the paper does not give.
+    Every method runs once for each of `variants`, which are named sets of dotted keys, and for each
+    combination of the lists in `sweep`. `ours` lists the keys whose values the paper does not give.
     """
 
     summary: str = ""
     methods: tuple[str, ...] = ("neca",)
     seeds: tuple[NonNegativeInt, ...] = (0,)
     protocol: dict[str, Any]
-    recipe: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies a default
+    recipe: dict[str, Any] = {}  # noqa: RUF012
     settings: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+    variants: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+    sweep: dict[str, Any] = {}  # noqa: RUF012
     ours: tuple[str, ...] = ()
     paper: Paper | None = None
+
+    def expanded(self) -> dict[str, Overrides]:
+        """Each variant's dotted keys, under its folder's name. With none, the one name is ""."""
+        found = {name: flatten(keys) for name, keys in self.variants.items()} or {"": {}}
+        for key, values in flatten(self.sweep).items():
+            if not isinstance(values, list) or not values:
+                raise SettingsError(f"The sweep of {key} needs a list of values, like [1, 2].")
+            found = {
+                f"{name},{_label(key, value)}".lstrip(","): keys | {key: value}
+                for name, keys in found.items()
+                for value in values
+            }
+        for name in found:
+            if not re.fullmatch(r"(\w[\w.,=+-]*)?", name):
+                raise SettingsError(f"The variant {name!r} cannot name a folder. Use a plain word.")
+        return dict(found)
 
     @classmethod
     def load(cls, name: str) -> "Preset":
@@ -43,6 +69,10 @@ class Preset(Settings):
 
 def preset_summaries() -> dict[str, str]:
     return {name: Preset.load(name).summary for name in _names()}
+
+
+def _label(key: str, value: object) -> str:
+    return f"{key.rpartition('.')[2]}=" + re.sub(r"[^\w.+-]+", "_", str(value)).strip("_")
 
 
 def _names() -> list[str]:
@@ -59,11 +89,13 @@ def _locate(name: str, beside: Path) -> Path:
 
 
 def _tables(path: Path, extending: tuple[Path, ...]) -> Mapping[str, Any]:
-    """The file's tables over those of the preset that it `extends`."""
+    """The file's tables over those of the presets that it `extends`, in their order."""
     if path.resolve() in extending:
         raise SettingsError(f"{path} extends itself. Remove one `extends` from the circle.")
-    tables = read_toml(path)
-    if "extends" not in tables:
-        return tables
-    base = _tables(_locate(str(tables.pop("extends")), path.parent), (*extending, path.resolve()))
-    return merge(base, tables)
+    tables, inherited = read_toml(path), dict[str, Any]()
+    bases = tables.pop("extends", [])
+    for base in bases if isinstance(bases, list) else [bases]:
+        found = _tables(_locate(str(base), path.parent), (*extending, path.resolve()))
+        inherited = merge(inherited, found)
+    # A summary and a paper's figures describe one experiment, so they are not inherited.
+    return merge({k: v for k, v in inherited.items() if k not in ("summary", "paper")}, tables)

@@ -8,11 +8,12 @@ from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import NonNegativeInt, PositiveInt, model_validator
+from pydantic import NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from evenhand.config import Settings
-from evenhand.data.public import Split, load_dataset, n_classes
-from evenhand.errors import DataError
+from evenhand.data.names import class_list
+from evenhand.data.public import DATASETS, Split, imagenet, load_dataset, n_classes
+from evenhand.errors import DataError, SettingsError, unknown
 from evenhand.progress import Progress
 
 Labelled = tuple[NDArray[np.uint8], list[str]]
@@ -23,7 +24,8 @@ class Protocol(Settings):
 
     `order` is a seed for NumPy's legacy generator, as in the literature, or a list of the data
     set's own class numbers. With `validation`, that many training images of each class are set
-    aside and scored instead of the test set, which is what tuning must use.
+    aside and scored instead of the test set, which is what tuning must use. `subset` names
+    ImageNet's class folders, as a list or as a file with one on each line.
     """
 
     dataset: str
@@ -34,10 +36,20 @@ class Protocol(Settings):
     train_per_class: PositiveInt | None = None
     test_per_class: PositiveInt | None = None
     validation: NonNegativeInt = 0
+    subset: tuple[str, ...] | None = None
+
+    @field_validator("subset", mode="before")
+    @classmethod
+    def _read_subset(cls, names: object) -> object:
+        return tuple(class_list(names)) if isinstance(names, str | list) else names
 
     @model_validator(mode="after")
     def _fits_the_data_set(self) -> Self:
-        available = n_classes(self.dataset)
+        if self.dataset not in (known := [*DATASETS, *imagenet.SIZES]):
+            raise SettingsError(unknown("data set", self.dataset, known))
+        if self.subset and not self.is_imagenet:
+            raise ValueError("subset is for ImageNet; list other classes by number in order")
+        available = self._available()
         if isinstance(self.order, int) and self.order >= 2**32:
             raise ValueError("a seed for the order must be below 2**32")
         order = self._order()
@@ -47,6 +59,10 @@ class Protocol(Settings):
             raise ValueError(f"classes must be between first ({self.first}) and {len(order)}")
         return self
 
+    @property
+    def is_imagenet(self) -> bool:
+        return self.dataset in imagenet.SIZES
+
     def tasks(self) -> list[list[int]]:
         """The data set's own class numbers, task by task."""
         ends = [0, *range(self.first, self.classes, self.increment), self.classes]
@@ -54,7 +70,10 @@ class Protocol(Settings):
 
     def load(self, path: Path | None, progress: Progress) -> "TaskData":
         wanted = [label for task in self.tasks() for label in task]
-        data = load_dataset(self.dataset, path, labels=wanted, progress=progress)
+        if self.is_imagenet:
+            data = imagenet.load_imagenet(self.dataset, path, wanted, self.subset)
+        else:
+            data = load_dataset(self.dataset, path, labels=wanted, progress=progress)
         train, test = data.train, data.test
         if self.validation:
             if np.bincount(train.labels)[wanted].min() <= self.validation:
@@ -71,12 +90,17 @@ class Protocol(Settings):
             data.class_names,
         )
 
+    def _available(self) -> int:
+        if self.is_imagenet:
+            return len(self.subset) if self.subset else imagenet.SIZES[self.dataset]
+        return n_classes(self.dataset)
+
     def _order(self) -> list[int]:
         if isinstance(self.order, tuple):
             return list(self.order)
         if self.order == "natural":
-            return list(range(n_classes(self.dataset)))
-        return np.random.RandomState(self.order).permutation(n_classes(self.dataset)).tolist()
+            return list(range(self._available()))
+        return np.random.RandomState(self.order).permutation(self._available()).tolist()
 
 
 @dataclass(frozen=True)
@@ -102,7 +126,10 @@ class TaskData:
         """Enough to tell whether two runs had the same data."""
         digest = hashlib.sha256()
         for array in (self.train.images, self.train.labels, self.test.images, self.test.labels):
-            digest.update(array)
+            if array.dtype == object:  # paths: the same files count as the same wherever they lie
+                digest.update(repr([Path(file).name for file in array]).encode())
+            else:
+                digest.update(array.data)
         sizes = {"train_images": len(self.train.labels), "test_images": len(self.test.labels)}
         return {**sizes, "sha256": digest.hexdigest()}
 

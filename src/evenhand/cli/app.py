@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from evenhand.cli import research
+from evenhand.cli import research, teaching, using
 from evenhand.errors import EvenhandError
 
 app = typer.Typer(
@@ -17,11 +17,20 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(research.demo)
+app.command()(teaching.learn)
+app.command()(teaching.adopt)
+app.command()(using.predict)
+app.command()(using.evaluate)
+app.command()(using.info)
+app.command()(teaching.rollback)
+app.command()(using.export)
 app.command()(research.bench)
 app.command("list")(research.list_)
 
 
 def main() -> None:
+    # Class names come in any script, and a path's bytes must come out as they went in.
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     warnings.showwarning = _show_warning
     try:
         app(prog_name="evenhand")

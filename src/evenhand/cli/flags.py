@@ -1,8 +1,9 @@
 """Arguments and flags that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
 Precision = Annotated[
@@ -17,3 +18,21 @@ Assignments = Annotated[
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="Check and print the plan; train nothing.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="The model's folder.")]
+Data = Annotated[
+    str,
+    Argument(metavar="DATA", help="A folder with one per class, a CSV of path,label, or Parquet."),
+]
+Spec = Annotated[
+    str | None, Option(metavar="SPEC", help="Like neca, ridge or ucir+ito. See `list methods`.")
+]
+ImageSize = Annotated[int | None, Option(metavar="N", help="By default, the backbone's own.")]
+Memory = Annotated[int | None, Option(metavar="N", help="Exemplars to keep in all.")]
+MemoryPerClass = Annotated[
+    int | None, Option(metavar="N", help="Exemplars to keep of each class; 20 by default.")
+]
+Seed = Annotated[int | None, Option(metavar="N", help="Of every random choice.")]
+Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings, as --set names them.")]
+SkipUnreadable = Annotated[
+    bool, Option("--skip-unreadable", help="Go on without the images that cannot be read.")
+]

@@ -28,7 +28,7 @@ def demo(
     runtime = Runtime.parse({"device": device, "precision": precision}, "runtime")
     benchmark, progress = Benchmark.create(Preset.load("demo")), Progress()
     progress.say("Teaching ten kinds of clothing, two at a time, to three methods.")
-    results = benchmark.run(benchmark.protocol.load(None, progress), out, runtime, progress)
+    results = benchmark.run(benchmark.load(None, progress), out, runtime, progress)
     plot(results, out / "demo.png")
     keeps = {
         "finetune": "nothing",
@@ -57,6 +57,9 @@ def bench(
         list[str] | None, Option(metavar="SPEC", help="Like neca or ucir+ito. Repeatable.")
     ] = None,
     seed: Annotated[list[int] | None, Option(metavar="N", help="Repeatable.")] = None,
+    variant: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Only this one of a sweep. Repeatable.")
+    ] = None,
     epochs: Epochs = None,
     assignments: Assignments = None,
     dry_run: DryRun = False,
@@ -73,16 +76,23 @@ def bench(
     Hardware.for_training(runtime)
     overrides = {} if epochs is None else {"recipe.epochs": epochs}
     overrides |= parse_assignments(assignments or [])
-    benchmark = Benchmark.create(Preset.load(preset), method or (), seed or (), overrides)
+    loaded = Preset.load(preset)
+    benchmark = Benchmark.create(loaded, method or (), seed or (), overrides, variant or ())
     if dry_run:
         if data is not None:
-            benchmark.protocol.load(data, Progress())
+            benchmark.load(data, Progress())
         print("\n".join(benchmark.describe()))
         return
     if out is None:
         raise SettingsError("bench needs a folder for its results. Give --out DIR.")
-    results = benchmark.run(benchmark.protocol.load(data, Progress()), out, runtime, Progress())
+    results = benchmark.run(benchmark.load(data, Progress()), out, runtime, Progress())
     print_table(table.COLUMNS, table.rows(results), left=2)
+    if (paper := loaded.paper) and not overrides:  # with any, the experiment is another one
+        header, rows = table.paper_rows(paper, list(results))
+        if rows:
+            runs = f"the mean of {paper.runs} runs" if paper.runs else "runs not stated"
+            print(f"\nThe paper's figures ({paper.source}; {runs}):")
+            print_table(header, rows)
 
 
 def list_(

@@ -20,6 +20,10 @@ class Preprocessing(Settings):
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.229, 0.224, 0.225)
 
+    def uncropped(self) -> Self:
+        """The square of side `resize`. Training images are kept so, to be cropped at random."""
+        return self.but(size=max(self.size, self.resize))
+
     def at(self, size: int) -> Self:
         """The same view of a picture at another size."""
         return self.but(size=size, resize=round(self.resize * size / self.size))

@@ -17,7 +17,7 @@ from evenhand.config.preprocessing import Preprocessing
 from evenhand.config.settings import Settings
 from evenhand.errors import SettingsError
 
-Augmentation = Literal["crop", "flip", "brightness"]
+Augmentation = Literal["crop", "resized-crop", "flip", "brightness", "randaugment"]
 
 
 class Schedule(Settings):
@@ -30,7 +30,7 @@ class Schedule(Settings):
     epochs: PositiveInt = 30
     batch_size: PositiveInt = 64
     min_steps: NonNegativeInt = 0
-    optimiser: Literal["sgd", "adamw"] = "sgd"
+    optimiser: Literal["sgd", "adam", "adamw"] = "sgd"
     lr: PositiveFloat = 0.1
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     weight_decay: NonNegativeFloat = 5e-4
@@ -70,6 +70,12 @@ class Schedule(Settings):
         """For a further stage: `length` and `lr` are shares of this schedule's."""
         short = self.lasting(self.epochs * length)
         return short.but(lr=self.lr * lr, min_steps=round(self.min_steps * length))
+
+
+# Takes a few scalars over a frozen network to their optimum, whatever the scale of the logits.
+FIT = Schedule(
+    epochs=1, min_steps=300, batch_size=2048, optimiser="adam", lr=0.02, weight_decay=0, unfreeze=0
+)
 
 
 class FirstTask(Settings):
@@ -132,7 +138,7 @@ class Recipe(Schedule):
         return super(Recipe, base).updated(values, section)
 
     def normalising(self, own: Preprocessing) -> Preprocessing:
-        """A backbone's `own` preprocessing, under this recipe's mean and deviation if it has any."""
+        """A backbone's `own` preprocessing, under any mean and deviation that are set here."""
         return own.but(mean=self.mean or own.mean, std=self.std or own.std)
 
     def quota(self, n_classes: int) -> int:

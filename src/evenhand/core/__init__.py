@@ -1,5 +1,6 @@
 """The vocabulary: a method turns a task into a plan, and a plan's stages change the state."""
 
+from evenhand.core.feeding import Pool, Sampler, Views
 from evenhand.core.method import Method, Plugin, Replay
 from evenhand.core.objective import Adjustment, Batch, Loss, Term
 from evenhand.core.plan import Edit, GradientRule, Plan, Stage, Train, Workbench
@@ -17,11 +18,14 @@ __all__ = [
     "Method",
     "Plan",
     "Plugin",
+    "Pool",
     "Replay",
+    "Sampler",
     "Stage",
     "State",
     "Task",
     "Term",
     "Train",
+    "Views",
     "Workbench",
 ]

@@ -14,9 +14,9 @@ def objections(plan: Plan, task: Task) -> Iterator[str]:
                 "calibration weighs each old class by its exemplars, and this method keeps none. "
                 "Use the plug-in wc alone, or a method with a memory such as er"
             )
-        if not stage.loss.adjustable:
+        if stage.loss.softmax == "none":
             yield (
-                "calibration shifts a softmax over all classes, and this method's loss has none. "
+                "calibration shifts a softmax over the classes, and this method's loss has none. "
                 "Use the plug-in wc alone"
             )
 
@@ -28,6 +28,11 @@ def doubts(plan: Plan) -> Iterator[str]:
             yield (
                 "the imbalance is corrected twice, which favours the old classes. "
                 "Keep one correction; neca+wc is the natural pair of the two papers"
+            )
+        if stage.loss.softmax == "groups" and any(part.additive for part in stage.adjustments):
+            yield (
+                "old and new classes have separate softmaxes, so an offset common to the old ones "
+                "cancels. Use mfc or wc"
             )
 
 

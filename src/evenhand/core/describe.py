@@ -13,9 +13,9 @@ def describe(plan: Plan) -> Iterator[str]:
         if not isinstance(stage, Train):
             yield _call(stage)
             continue
-        yield f"Train ({stage.role}) on {stage.data}: {_schedule(stage.schedule)}"
+        yield f"Train ({stage.role}): {_schedule(stage.schedule)}"
         yield "  loss: " + " + ".join(map(_call, (stage.loss, *stage.terms)))
-        for name in ("adjustments", "gradient", "frozen"):
+        for name in ("adjustments", "gradient", "pool", "sampler", "views", "frozen", "teacher"):
             if (value := getattr(stage, name)) != getattr(Train, name):
                 yield f"  {name}: {_call(value)}"
 

@@ -1,23 +1,31 @@
 """The pieces of a loss. They read nothing back from the device, and their shapes are static."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from torch import Tensor
 
-from evenhand.nets.network import Outputs
+from evenhand.nets.network import Network, Outputs
+
+# The classes that compete in a softmax: all of them, those within each group, or none.
+Softmax = Literal["all", "groups", "none"]
 
 
 @dataclass(frozen=True)
 class Batch:
     """What one step knows."""
 
+    network: Network  # the student, for terms that use its heads
     student: Outputs
     labels: Tensor
     counts: Tensor  # the stage's training images of each class
     n_old: int
     teacher_outputs: Outputs | None = None
+    neighbours: Outputs | None = None  # the student's, without a gradient
+    extras: Mapping[str, Tensor] = field(default_factory=dict)  # the state's
+    epoch: int = 0
 
     @property
     def teacher(self) -> Outputs:
@@ -36,7 +44,7 @@ class Weighted:
 class Loss(Weighted, ABC):
     """A stage's one classification loss, and the only part that sees adjusted logits."""
 
-    adjustable: ClassVar[bool] = True  # whether all classes compete in one softmax
+    softmax: ClassVar[Softmax] = "all"
 
     @abstractmethod
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor: ...
@@ -55,6 +63,7 @@ class Adjustment(ABC):
     """A change to the logits on their way to the classification loss."""
 
     rebalances: ClassVar[bool] = True  # whether it corrects for the shortage of old images
+    additive: ClassVar[bool] = False  # whether it only shifts the logits
 
     @abstractmethod
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor: ...

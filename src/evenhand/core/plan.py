@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Protocol, Self
 
 from torch import Tensor, nn
 
 from evenhand.config import Schedule
+from evenhand.core.feeding import Pool, Sampler, Views
 from evenhand.core.objective import Adjustment, Batch, Loss, Term
 from evenhand.core.state import MODEL, TEACHER, State
 from evenhand.core.task import Task
@@ -25,22 +26,24 @@ class GradientRule:
 
 @dataclass(frozen=True)
 class Train:
-    """A run of the optimiser on `loss`, after `adjustments`, plus `terms`."""
+    """A run of the optimiser over the model, on `loss` after `adjustments`, plus `terms`."""
 
     loss: Loss
     schedule: Schedule
     terms: tuple[Term, ...] = ()
     adjustments: tuple[Adjustment, ...] = ()
     gradient: GradientRule = GradientRule()
-    data: Literal["task and memory", "memory"] = "task and memory"
+    pool: Pool = Pool()
+    sampler: Sampler = Sampler()
+    views: Views = Views()
     frozen: tuple[str, ...] = ()  # parameters or modules, by name: they get no gradient or decay
-    network: str = MODEL
     teacher: str = TEACHER
     role: Literal["main", "balance", "compress"] = "main"
 
     @property
     def needs_teacher(self) -> bool:
-        return any(part.needs_teacher for part in (self.loss, *self.terms))
+        losses = (self.loss, *self.terms)
+        return self.views.needs_teacher or any(loss.needs_teacher for loss in losses)
 
     def objective(self, batch: Batch) -> Tensor:
         logits = batch.student.logits
@@ -55,6 +58,11 @@ class Train:
         return replace(self, **changes)
 
 
+class Features(Protocol):
+    def __call__(self, examples: Examples, network: str = MODEL) -> Tensor:
+        """A network's features of un-augmented examples, on its device."""
+
+
 @dataclass(frozen=True)
 class Workbench:
     """What an edit works with."""
@@ -62,7 +70,7 @@ class Workbench:
     state: State
     task: Task
     data: Examples  # the task's training images
-    features: Callable[[Examples], Tensor]  # the model's, un-augmented, on the model's device
+    features: Features
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from evenhand.data.examples import Examples
-from evenhand.nets.network import Network
+from evenhand.nets.network import Network, Readout
 
 MODEL = "model"  # the network that predicts
 TEACHER = "teacher"  # during a task, the model as the task found it
@@ -14,6 +14,7 @@ TEACHER = "teacher"  # during a task, the model as the task found it
 @dataclass
 class State:
     networks: dict[str, Network]
+    readout: Readout = "cnn"  # the one that predicts
     classes: tuple[str, ...] = ()
     boundaries: tuple[int, ...] = ()  # the number of classes after each task
     memory: Examples = field(default_factory=Examples.empty)  # within a class, the best first

@@ -42,7 +42,12 @@ class Task:
     @property
     def n_fresh(self) -> int:
         """The classes that this task brings images of."""
-        return sum(count > 0 for count in self.images)
+        return sum(self.fresh)
+
+    @property
+    def fresh(self) -> tuple[bool, ...]:
+        """Of each class, whether it brings images of it."""
+        return tuple(count > 0 for count in self.images)
 
     @property
     def revisits(self) -> bool:
@@ -62,6 +67,11 @@ class Task:
     @property
     def schedule(self) -> Schedule:
         return self.recipe.schedule(self.first)
+
+    @property
+    def frozen(self) -> bool:
+        """Whether the recipe keeps the whole backbone as it is."""
+        return self.recipe.unfreeze == 0
 
     @property
     def quota(self) -> int:

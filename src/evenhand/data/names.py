@@ -1,9 +1,10 @@
 """Class names: the user's own text, the same on every operating system."""
 
 import json
+import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from pathlib import Path
 
@@ -72,6 +73,13 @@ def from_spreadsheet(cell: str) -> str:
     return cell.removeprefix("'") if _FORMULA.match(cell.lstrip("'")) else cell
 
 
+def class_list(names: str | os.PathLike[str] | Sequence[str]) -> list[str]:
+    """Distinct names in order, given as a list or as a file."""
+    if isinstance(names, str | os.PathLike):
+        return read_class_names(Path(names))
+    return _distinct(names, "class_names", "item")
+
+
 def read_class_names(path: Path) -> list[str]:
     """The names in a user's file, in order: one on each line, or a JSON list."""
     try:
@@ -83,16 +91,20 @@ def read_class_names(path: Path) -> list[str]:
 
     is_json = path.suffix.lower() == ".json" or re.match(r'\s*(\[\s*("|\]|\d+\s*,)|\{\s*")', text)
     unit, entries = ("item", _json_list(text, path)) if is_json else ("line", _lines(text))
+    return _distinct(entries, str(path), unit)
+
+
+def _distinct(entries: Iterable[object], origin: str, unit: str) -> list[str]:
     places: dict[str, int] = {}
     for place, entry in enumerate(entries, start=1):
-        name = canonical_at(f"{path} {unit} {place}", entry)
+        name = canonical_at(f"{origin} {unit} {place}", entry)
         if places.setdefault(name, place) != place:
             raise DataError(
-                f"{path} has {name!r} twice, as {unit}s {places[name]} and {place}. "
+                f"{origin} has {name!r} twice, as {unit}s {places[name]} and {place}. "
                 "Give each class a name of its own."
             )
     if not places:
-        raise DataError(f"{path} holds no class names. Write one on each line.")
+        raise DataError(f"{origin} holds no class names. Write one on each line.")
     check_class_count(places)
     return list(places)
 

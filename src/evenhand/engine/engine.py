@@ -3,13 +3,14 @@
 import time
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from evenhand.core import TEACHER, Plan, State, Task, Train, Workbench
+from evenhand.core import MODEL, TEACHER, Plan, State, Task, Train, Workbench
 from evenhand.data.examples import Examples
-from evenhand.engine.batches import Batches
+from evenhand.engine.feed import DeviceFeed
 from evenhand.engine.hardware import Hardware
 from evenhand.engine.inference import embed
 from evenhand.engine.step import Step
@@ -35,13 +36,14 @@ class Engine:
     seed: int
     checkpoints: Checkpoints
     progress: Progress = SILENT
+    feature_cache: Checkpoints | None = None  # if not among the checkpoints
     seconds_resumed: float = field(default=0.0, init=False)  # of training found in checkpoints
 
     def run(self, plan: Plan, task: Task, state: State, data: Examples) -> None:
         for network in state.networks.values():
             self.hardware.place(network)
         state.networks[TEACHER] = deepcopy(state.model)
-        bench = Workbench(state, task, data, lambda examples: self.features(state, examples))
+        bench = Workbench(state, task, data, partial(self.features, state))
         for index, stage in enumerate(plan):
             position = (self.seed, task.number, index)
             if isinstance(stage, Train):
@@ -49,59 +51,66 @@ class Engine:
             else:
                 with self.hardware.seeded(*position), torch.no_grad():
                     stage(bench)
+                self.hardware.place(state.model)
         del state.networks[TEACHER]
 
-    def features(self, state: State, examples: Examples) -> Tensor:
+    def features(self, state: State, examples: Examples, network: str = MODEL) -> Tensor:
         if examples.features is not None:
             return examples.features.to(self.hardware.device)
         assert examples.pixels is not None
         with self.progress.track("features", len(examples)) as advance:
-            return embed(state.model, examples.pixels, self.hardware, advance)
+            return embed(state.networks[network], examples.pixels, self.hardware, advance)
 
     def with_features(self, state: State, examples: Examples) -> Examples:
-        """`examples` with a frozen backbone's features, which are checkpointed as they come."""
+        """`examples` with a frozen backbone's features, which are saved as they come."""
         if examples.features is not None or not len(examples):
             return examples
-        network = self.hardware.place(state.model)
-        facts, features = (self.hardware, _identity(network, "backbone")), []
+        network, store = self.hardware.place(state.model), self.feature_cache or self.checkpoints
+        facts = (self.hardware, _identity(network, "backbone"))
+        features = torch.empty(len(examples), network.backbone.width)
         with self.progress.track("features", len(examples)) as advance:
-            for start in range(0, len(examples), FEATURES_PER_CHECKPOINT):
-                chunk = examples[start : start + FEATURES_PER_CHECKPOINT]
+            for rows in _by_class_in_chunks(examples.labels):
+                chunk = examples[rows]
                 assert chunk.pixels is not None
                 key, started = fingerprint(facts, [chunk.ids]), time.monotonic()
-                if done := self.checkpoints.load(key):
+                if done := store.load(key):
                     self.seconds_resumed += done.seconds
                     advance(len(chunk))
                 else:
                     tensors = {"features": embed(network, chunk.pixels, self.hardware, advance)}
                     done = Checkpoint(0, time.monotonic() - started, tensors)
-                    self.checkpoints.save(key, done)
-                features.append(done.tensors["features"].cpu())
-        return replace(examples, features=torch.cat(features))
+                    store.save(key, done)
+                features[rows] = done.tensors["features"].cpu()
+        return replace(examples, features=features)
 
     def _train(self, stage: Train, bench: Workbench, position: tuple[int, ...]) -> None:
         state, task, schedule = bench.state, bench.task, stage.schedule
-        examples = state.memory if stage.data == "memory" else bench.data + state.memory
-        batches = Batches(examples, schedule, self.hardware)
-        counts = examples.counts(task.n_classes)
-        step = Step(stage, state.networks, counts, task.n_old, self.hardware)
+        with self.hardware.seeded(*position, "pool"):
+            examples = stage.pool(bench.data, state.memory)
+            fresh = torch.tensor(task.fresh)[examples.labels]
+            steps = len(stage.sampler(fresh, schedule))
+        if schedule.unfreeze == 0 and not stage.needs_teacher:
+            examples = replace(examples, features=bench.features(examples))
+        step = Step(stage, state, examples.counts(task.n_classes), task.n_old, self.hardware)
+        feed = DeviceFeed(examples, fresh, step)
 
         networks = [step.student] if step.teacher is None else [step.student, step.teacher]
         facts = (stage, position, task.n_old, self.hardware, [_identity(n) for n in networks])
-        key = fingerprint(facts, [examples.ids, examples.labels])
+        key = fingerprint(facts, [examples.ids, examples.labels, *state.extras.values()])
         done = self.checkpoints.load(key) or Checkpoint(epochs=0, seconds=0.0, tensors={})
         step.restore(done.tensors)
         self.seconds_resumed += done.seconds
 
         started = time.monotonic() - done.seconds
-        steps_left = (schedule.epochs - done.epochs) * len(batches)
+        steps_left = (schedule.epochs - done.epochs) * steps
         with self.progress.track(f"{stage.role} stage", steps_left) as advance:
             for epoch in range(done.epochs, schedule.epochs):
                 where = f"epoch {epoch + 1}/{schedule.epochs}"
                 total = torch.zeros((), device=self.hardware.device)
                 with self.hardware.seeded(*position, epoch):
-                    for taken, (inputs, labels) in enumerate(batches):
-                        total += step(inputs, labels, schedule.lr_at(epoch + taken / len(batches)))
+                    order = stage.sampler(fresh, schedule)
+                    for taken, shown in enumerate(stage.views(feed, order)):
+                        total += step(shown, schedule.lr_at(epoch + taken / steps), epoch)
                         if taken % STEPS_PER_LOOK == 0:
                             _require_finite([total], task, where)
                             note = f"{where}, loss {total.item() / (taken + 1):.3f}"
@@ -110,6 +119,12 @@ class Engine:
                 _require_finite([total, *tensors.values()], task, where)
                 seconds = time.monotonic() - started
                 self.checkpoints.save(key, Checkpoint(epoch + 1, seconds, tensors))
+
+
+def _by_class_in_chunks(labels: Tensor) -> list[Tensor]:
+    """Positions, grouped so that a chunk is the same whichever other classes come with it."""
+    classes = labels.argsort(stable=True).split(labels.bincount().tolist())
+    return [chunk for rows in classes if len(rows) for chunk in rows.split(FEATURES_PER_CHECKPOINT)]
 
 
 def _identity(network: Network, part: str = "") -> str:

@@ -50,8 +50,10 @@ class Hardware:
         return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def has_room_for(self, size: int) -> bool:
-        """Whether a data set of `size` bytes should be copied to the device."""
-        return self.device.type == "cuda" and size < torch.cuda.mem_get_info(self.device)[0] / 4
+        """Whether a data set of `size` bytes should be held whole in the device's memory."""
+        if self.device.type == "cuda":
+            return size < torch.cuda.mem_get_info(self.device)[0] / 4
+        return size < 2**27
 
     @contextmanager
     def seeded(self, *position: object) -> Iterator[None]:

@@ -6,7 +6,8 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from evenhand.core import Batch, Train
+from evenhand.core import Batch, State, Train
+from evenhand.core.feeding import Shown
 from evenhand.engine.hardware import Hardware
 from evenhand.nets.network import Network, Outputs
 
@@ -17,32 +18,36 @@ class Step:
     def __init__(
         self,
         stage: Train,
-        networks: Mapping[str, Network],
+        state: State,
         counts: Tensor,
         n_old: int,
         hardware: Hardware,
     ) -> None:
         self.stage, self.n_old, self.hardware = stage, n_old, hardware
         self.counts = counts.to(hardware.device, torch.float32)
-        self.student = networks[stage.network]
+        self.extras = {name: extra.to(hardware.device) for name, extra in state.extras.items()}
+        self.student = state.model
         self.teacher = None
         if stage.needs_teacher:
-            self.teacher = deepcopy(networks[stage.teacher]).eval()
+            self.teacher = deepcopy(state.networks[stage.teacher]).eval()
             self.teacher.backbone.fold()
             hardware.place(self.teacher)
         self.weights = _unfreeze(self.student, stage)
         self.optimiser = _optimiser(self.weights, stage)
 
-    def __call__(self, inputs: Tensor, labels: Tensor, lr: float) -> Tensor:
-        """`inputs` are uint8 pixels, or a frozen backbone's features. Returns the loss."""
-        if inputs.dtype == torch.uint8:
-            inputs = self.student.normalise(inputs)
+    def __call__(self, shown: Shown, lr: float, epoch: int = 0) -> Tensor:
+        """Returns the loss."""
+        inputs, taught, neighbours = self._prepare(shown.inputs), None, None
         with torch.no_grad():
-            taught = None if self.teacher is None else self._forward(self.teacher, inputs)
+            if self.teacher is not None:
+                taught = self._forward(self.teacher, inputs)
+            if shown.neighbours is not None:
+                neighbours = self._forward(self.student, self._prepare(shown.neighbours))
+        known = (shown.labels, self.counts, self.n_old, taught, neighbours, self.extras, epoch)
 
         def backward() -> Tensor:
             outputs = self._forward(self.student, inputs)
-            loss = self.stage.objective(Batch(outputs, labels, self.counts, self.n_old, taught))
+            loss = self.stage.objective(Batch(self.student, outputs, *known))
             loss.backward()
             return loss.detach()
 
@@ -53,6 +58,14 @@ class Step:
         self.optimiser.step()
         self.optimiser.zero_grad()
         return loss
+
+    @torch.no_grad()
+    def teacher_features(self, inputs: Tensor) -> Tensor:
+        assert self.teacher is not None, "views that read the teacher set needs_teacher"
+        return self._forward(self.teacher, self._prepare(inputs)).features
+
+    def _prepare(self, inputs: Tensor) -> Tensor:
+        return self.student.normalise(inputs) if inputs.dtype == torch.uint8 else inputs
 
     def _forward(self, network: Network, inputs: Tensor) -> Outputs:
         if inputs.ndim == 2:
@@ -110,11 +123,8 @@ def _optimiser(weights: Mapping[str, nn.Parameter], stage: Train) -> torch.optim
         scale = schedule.backbone_lr_scale if name.startswith("backbone.") else 1.0
         scales.setdefault(scale, []).append(weight)
     groups = [{"params": members, "lr_scale": scale} for scale, members in scales.items()]
-    if schedule.optimiser == "adamw":
-        betas = (schedule.momentum, 0.999)
-        return torch.optim.AdamW(
-            groups, betas=betas, weight_decay=schedule.weight_decay, fused=True
-        )
-    return torch.optim.SGD(
-        groups, momentum=schedule.momentum, weight_decay=schedule.weight_decay, fused=True
-    )
+    decay = schedule.weight_decay
+    if schedule.optimiser == "sgd":
+        return torch.optim.SGD(groups, momentum=schedule.momentum, weight_decay=decay, fused=True)
+    adam = torch.optim.AdamW if schedule.optimiser == "adamw" else torch.optim.Adam
+    return adam(groups, betas=(schedule.momentum, 0.999), weight_decay=decay, fused=True)

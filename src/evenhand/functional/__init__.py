@@ -7,33 +7,47 @@ Throughout, classes are numbered in order of arrival, so the `n_old` old ones co
 from evenhand.functional.calibration import (
     additive_margins,
     calibrated_cross_entropy,
+    effective_weights,
     log_prior,
     multiplicative_scales,
 )
 from evenhand.functional.classification import (
+    class_decorrelation,
+    joint_prediction,
     margin_ranking,
     nca_loss,
+    separated_softmax,
     sigmoid_distillation,
 )
 from evenhand.functional.distillation import (
+    balanced_distillation,
     distillation,
     feature_distillation,
     pooled_distillation,
+    task_distillation,
 )
 from evenhand.functional.herding import herd
 from evenhand.functional.perturbation import perturbed_weights
+from evenhand.functional.ridge import ridge_weights
 
 __all__ = [
     "additive_margins",
+    "balanced_distillation",
     "calibrated_cross_entropy",
+    "class_decorrelation",
     "distillation",
+    "effective_weights",
     "feature_distillation",
     "herd",
+    "joint_prediction",
     "log_prior",
     "margin_ranking",
     "multiplicative_scales",
     "nca_loss",
     "perturbed_weights",
     "pooled_distillation",
+    "ridge_weights",
+    "separated_softmax",
     "sigmoid_distillation",
+    "task_distillation",
 ]

@@ -1,8 +1,38 @@
 """Random changes to a whole batch of uint8 images, N×H×W×C, on the device that holds it."""
 
+import math
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+
+def augment(pixels: Tensor, names: Sequence[str], size: int) -> Tensor:
+    """Bring square images down to `size`, at random with "resized-crop", then apply the rest."""
+    pixels = random_resized_crop(pixels, size) if "resized-crop" in names else centre(pixels, size)
+    for name in names:
+        if name != "resized-crop":
+            pixels = AUGMENTATIONS[name](pixels)
+    return pixels
+
+
+def centre(pixels: Tensor, size: int) -> Tensor:
+    start = round((pixels.shape[1] - size) / 2)
+    return pixels[:, start : start + size, start : start + size]
+
+
+def random_resized_crop(pixels: Tensor, size: int) -> Tensor:
+    """Scale a window of 8% to 100% of the area, with sides at most 4:3, to `size`."""
+    area, shape, across, down = torch.rand(4, len(pixels), device=pixels.device)
+    area, ratio = 0.08 + 0.92 * area, ((2 * shape - 1) * math.log(4 / 3)).exp()
+    width, height = (area * ratio).sqrt().clamp(max=1), (area / ratio).sqrt().clamp(max=1)
+    left, top, zero = (2 * across - 1) * (1 - width), (2 * down - 1) * (1 - height), 0 * area
+    windows = torch.stack([width, zero, left, zero, height, top], dim=1).view(-1, 2, 3)
+    grid = F.affine_grid(windows, [len(pixels), 3, size, size], align_corners=False)
+    images = pixels.permute(0, 3, 1, 2).float()
+    crops = F.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    return crops.round_().to(torch.uint8).permute(0, 2, 3, 1).contiguous()
 
 
 def random_crop(pixels: Tensor) -> Tensor:
@@ -26,8 +56,21 @@ def random_brightness(pixels: Tensor) -> Tensor:
     return (pixels * factors).round_().clamp_(0, 255).to(torch.uint8)
 
 
+def rand_augment(pixels: Tensor) -> Tensor:
+    """Two operations of magnitude 9 (Cubuk et al., 2020). This one goes an image at a time."""
+    from torchvision.transforms.v2 import RandAugment
+
+    change = RandAugment()
+    return torch.stack([change(image).permute(1, 2, 0) for image in pixels.permute(0, 3, 1, 2)])
+
+
 def _per_image(pixels: Tensor) -> Tensor:
     return torch.rand(len(pixels), 1, 1, 1, device=pixels.device)
 
 
-AUGMENTATIONS = {"crop": random_crop, "flip": random_flip, "brightness": random_brightness}
+AUGMENTATIONS = {
+    "crop": random_crop,
+    "flip": random_flip,
+    "brightness": random_brightness,
+    "randaugment": rand_augment,
+}

@@ -67,6 +67,16 @@ def multiplicative_scales(counts: Counts, n_old: int, exponent: float = 1.0) -> 
     return torch.cat([(old / new.mean()) ** exponent, torch.ones_like(new)])
 
 
+def effective_weights(counts: Counts, beta: float) -> Tensor:
+    """FOSTER's class weights ω_c ∝ (1 − β)/(1 − β^n_c), with a mean of one.
+
+    >>> effective_weights([1, 2], beta=0.5)
+    tensor([1.2000, 0.8000])
+    """
+    weights = (1 - beta) / (1 - beta ** _sizes(counts))
+    return weights / weights.mean()
+
+
 def _sizes(counts: Counts) -> Tensor:
     sizes = torch.as_tensor(counts)
     return sizes if sizes.dtype == torch.float64 else sizes.float()

@@ -1,5 +1,7 @@
 """Losses on the labels, other than cross-entropy."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -37,9 +39,42 @@ def sigmoid_distillation(
     """iCaRL's original loss (Rebuffi et al., CVPR 2017): one sigmoid per class.
 
     The teacher's sigmoids are the targets of its classes, and the one-hot label those of the rest.
-    The binary cross-entropy is averaged over examples and classes.
+    The binary cross-entropy is summed over classes, so that its scale does not change with their
+    number. The paper's learning rate of 2 is for this loss divided by 100.
     """
     wanted = torch.zeros_like(logits).scatter(1, targets[:, None], 1.0)
     if teacher_logits is not None:
         wanted[:, : teacher_logits.shape[1]] = teacher_logits.detach().sigmoid()
-    return F.binary_cross_entropy_with_logits(logits, wanted)
+    return F.binary_cross_entropy_with_logits(logits, wanted, reduction="sum") / len(logits)
+
+
+def separated_softmax(logits: Tensor, targets: Tensor, n_old: int) -> Tensor:
+    """SS-IL's loss (Ahn et al., ICCV 2021): each example competes within its group, old or new."""
+    old = torch.arange(logits.shape[1], device=logits.device) < n_old
+    return F.cross_entropy(
+        logits.masked_fill(old != (targets < n_old)[:, None], -torch.inf), targets
+    )
+
+
+def joint_prediction(logits: Tensor, neighbour_logits: Tensor) -> Tensor:
+    """DDE's log[½·softmax(z) + ½·mean softmax(z′)] (Hu et al., CVPR 2021), for z′ of N×k×C."""
+    theirs = neighbour_logits.detach().log_softmax(dim=2).logsumexp(dim=1)
+    theirs = theirs - math.log(neighbour_logits.shape[1])
+    return logits.log_softmax(dim=1).logaddexp(theirs) - math.log(2)
+
+
+def class_decorrelation(features: Tensor, targets: Tensor) -> Tensor:
+    """CwD's penalty as its authors released it (Shi et al., CVPR 2022).
+
+    Z_c holds class c's unit features, standardised by column. The mean square of Z_cᵀZ_c off its
+    diagonal is summed over the classes with two examples or more, and divided by their examples.
+    """
+    same = (targets[:, None] == targets).to(features.dtype)
+    sizes, width = same.sum(dim=1, keepdim=True), features.shape[1]
+    units = F.normalize(features)
+    centred = units - same @ units / sizes
+    z = centred / (same @ centred.square() / (sizes - 1).clamp(min=1) + 1e-8).sqrt()
+    # ‖ZᵀZ‖ = ‖ZZᵀ‖, and the latter for all classes is one masked matrix of a fixed shape.
+    whole = (same * (z @ z.T).square()).sum()
+    diagonal = ((same @ z.square()).square() / sizes).sum()
+    return (whole - diagonal) / (width * (width - 1)) / (sizes > 1).sum().clamp(min=1)

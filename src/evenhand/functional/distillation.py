@@ -1,6 +1,7 @@
 """Losses that hold a student to a frozen teacher. No gradient reaches the teacher."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
@@ -17,6 +18,25 @@ def distillation(logits: Tensor, teacher_logits: Tensor, temperature: float = 2.
     """
     wanted = (teacher_logits.detach() / temperature).softmax(dim=1)
     return F.cross_entropy(logits[:, : wanted.shape[1]] / temperature, wanted)
+
+
+def task_distillation(
+    logits: Tensor, teacher_logits: Tensor, boundaries: Sequence[int], temperature: float = 2.0
+) -> Tensor:
+    """The sum of `distillation` over tasks, each with a softmax of its own (EEIL, SS-IL).
+
+    `boundaries` holds the number of classes after each of the teacher's tasks.
+    """
+    blocks = [slice(start, end) for start, end in pairwise([0, *boundaries]) if end > start]
+    losses = [distillation(logits[:, b], teacher_logits[:, b], temperature) for b in blocks]
+    return torch.stack(losses).sum()
+
+
+def balanced_distillation(
+    logits: Tensor, teacher_logits: Tensor, weights: Tensor, temperature: float = 2.0
+) -> Tensor:
+    """FOSTER's compression: `distillation` towards ω·softmax(z′/τ), renormalised."""
+    return distillation(logits, teacher_logits + temperature * weights.log(), temperature)
 
 
 def feature_distillation(features: Tensor, teacher_features: Tensor) -> Tensor:

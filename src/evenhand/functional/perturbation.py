@@ -1,10 +1,10 @@
 """ItO's weight calibration (Zhu et al., "Imitating the Oracle", Neural Networks, 2023)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 
 @contextmanager
@@ -21,19 +21,29 @@ def perturbed_weights(model: nn.Module, rho: float = 0.05) -> Iterator[None]:
     ...     model(inputs).square().mean().backward()
     >>> torch.optim.SGD(model.parameters(), lr=0.1).step()
     """
-    weights = [weight for weight in model.parameters() if weight.grad is not None]
-    if not weights:
+    gradients = {weight: weight.grad for weight in model.parameters() if weight.grad is not None}
+    if not gradients:
         raise RuntimeError("There is no gradient to perturb along. Call backward() first.")
     with torch.no_grad():
-        touched = [*weights, *model.buffers()]
-        originals = [tensor.clone() for tensor in touched]
-        gradients = [weight.grad for weight in weights if weight.grad is not None]
-        length = nn.utils.get_total_norm(gradients).clamp(min=1e-12)
-        torch._foreach_add_(list(weights), torch._foreach_mul(gradients, rho / length))
+        length = nn.utils.get_total_norm(gradients.values()).clamp(min=1e-12)
+        shifts = torch._foreach_mul(list(gradients.values()), rho / length)
     model.zero_grad()
+    with shifted(list(gradients), shifts, restoring=model.buffers()):
+        yield
+
+
+@contextmanager
+def shifted(
+    weights: Sequence[Tensor], shifts: Sequence[Tensor], restoring: Iterable[Tensor] = ()
+) -> Iterator[None]:
+    """Add `shifts` to `weights`. Afterwards they, and `restoring`, are as they were."""
+    with torch.no_grad():
+        touched = [*weights, *restoring]
+        originals = [tensor.clone() for tensor in touched]
+        torch._foreach_add_(list(weights), list(shifts))
     try:
         yield
     finally:
-        # Copying restores exactly; subtracting the perturbation would leave rounding behind.
+        # Copying restores exactly; subtracting the shifts would leave rounding behind.
         with torch.no_grad():
             torch._foreach_copy_(touched, originals)

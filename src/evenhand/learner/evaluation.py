@@ -14,11 +14,16 @@ ROWS_AT_ONCE = 1024  # bounds the table of scores when there are many classes
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Counts by class name, for the classes that had images."""
+    """Counts by class name, for the classes that had images.
+
+    `readouts` holds the same for each way that the model can predict, and `top5` for the right
+    class being among the five likeliest.
+    """
 
     images: Mapping[str, int]
     correct: Mapping[str, int]
     readouts: Mapping[str, "Evaluation"] = field(default_factory=dict, repr=False)
+    top5: "Evaluation | None" = field(default=None, repr=False)
 
     @property
     def accuracy(self) -> float:
@@ -44,10 +49,15 @@ def score(
     """The evaluation under the read-out `by`, with every read-out's in its `readouts`."""
     totals = Counter(labels)
     images = {name: totals[name] for name in classes if name in totals}
-    readouts: dict[str, Evaluation] = {}
-    for readout in network.readouts:
-        chosen = [network.scores(rows, readout).argmax(1) for rows in features.split(ROWS_AT_ONCE)]
-        pairs = zip(labels, torch.cat(chosen).tolist(), strict=True)
-        hits = Counter(label for label, index in pairs if classes[index] == label)
-        readouts[readout] = Evaluation(images, {name: hits[name] for name in images})
-    return replace(readouts[by], readouts=readouts)
+
+    def among_best(count: int, readout: Readout) -> Evaluation:
+        best = [
+            network.scores(rows, readout).topk(min(count, len(classes))).indices
+            for rows in features.split(ROWS_AT_ONCE)
+        ]
+        pairs = zip(labels, torch.cat(best).tolist(), strict=True)
+        hits = Counter(label for label, found in pairs if label in (classes[i] for i in found))
+        return Evaluation(images, {name: hits[name] for name in images})
+
+    readouts: dict[str, Evaluation] = {name: among_best(1, name) for name in network.readouts}
+    return replace(readouts[by], readouts=readouts, top5=among_best(5, by))

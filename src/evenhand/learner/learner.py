@@ -11,18 +11,21 @@ from typing import Self, Unpack
 import torch
 from torch import Tensor
 
-from evenhand.config import Runtime
+from evenhand.config import Preprocessing, Runtime
 from evenhand.config.options import Options, layers
 from evenhand.core import MODEL, State
 from evenhand.core.describe import describe
 from evenhand.data.ingest import Ingested, ingest
+from evenhand.data.names import class_list
 from evenhand.data.sources import Data, Inputs, Source, open_labelled, open_unlabelled
 from evenhand.data.sources.source import Selection
 from evenhand.engine import Engine, Hardware
 from evenhand.engine.inference import embed
 from evenhand.errors import DataError, EvenhandWarning, ModelError, SettingsError
+from evenhand.export import export
+from evenhand.learner.adoption import adopted_state, remember, require_every_class
 from evenhand.learner.evaluation import Evaluation, score
-from evenhand.learner.lesson import blank_state, foresee, teach
+from evenhand.learner.lesson import blank_state, foresee, labelled, teach
 from evenhand.learner.prediction import Prediction, predictions
 from evenhand.learner.update import Update
 from evenhand.nets.network import Network, Readout
@@ -31,7 +34,7 @@ from evenhand.store.checkpoints import Checkpoints
 from evenhand.store.folder import ModelFolder
 from evenhand.store.info import Info
 from evenhand.store.manifest import Contents, Manifest
-from evenhand.store.states import load_network, load_state, save_state
+from evenhand.store.states import load_network, load_state, sample_images, save_state
 from evenhand.strategy import Strategy
 
 PathLike = str | os.PathLike[str]
@@ -41,7 +44,8 @@ class Learner:
     """A classifier that learns classes task by task, kept in the folder `path`.
 
     The folder is the truth: each verb works on its current version, and each update is saved as it
-    ends. The constructor touches nothing, so `learn` on a vacant path starts a model there.
+    ends. The constructor touches nothing, so `learn` on a vacant path starts a model there. Models
+    that are given one `feature_cache` folder compute a frozen backbone's features only once.
     """
 
     def __init__(
@@ -51,6 +55,7 @@ class Learner:
         device: str = "auto",
         precision: str = "auto",
         progress: bool | Progress = True,
+        feature_cache: PathLike | None = None,
     ) -> None:
         self.path = Path(path)
         self.runtime = Runtime.parse({"device": device, "precision": precision}, "runtime")
@@ -58,6 +63,7 @@ class Learner:
         self._folder = ModelFolder(self.path)
         self._training = Hardware.for_training(self.runtime)
         self._predicting = Hardware.for_prediction(self.runtime)
+        self._cache = None if feature_cache is None else Checkpoints(Path(feature_cache))
         self._loaded: tuple[Contents, Network] | None = None
 
     @classmethod
@@ -91,6 +97,39 @@ class Learner:
         learner = cls(path, device=device, precision=precision, progress=progress)
         if (manifest := learner._folder.manifest()).version:
             learner._network(manifest)
+        return learner
+
+    @classmethod
+    def adopt(
+        cls,
+        path: PathLike,
+        *,
+        weights: PathLike,
+        class_names: PathLike | Sequence[str],
+        exemplars: Data,
+        skip_unreadable: bool = False,
+        device: str = "auto",
+        precision: str = "auto",
+        progress: bool | Progress = True,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Start from a classifier trained elsewhere, whose architecture is the option `backbone`.
+
+        `weights` is a file of its state dict, `class_names` are those of its outputs in order, and
+        `exemplars` holds some images of each. It predicts as before until it learns more.
+        """
+        learner = cls(path, device=device, precision=precision, progress=progress)
+        strategy = Strategy.create({"recipe.feature_norm": None}, *layers(options))
+        with learner._folder.writing():
+            learner._require_unlearned()
+            classes, source = class_list(class_names), open_labelled(exemplars)
+            require_every_class(classes, source.labels)
+            state = adopted_state(strategy, Path(weights), classes)
+            images = learner._ingest_for_training(source, state, skip_unreadable)
+            strategy = strategy.seeing(state.model.preprocessing)
+            strategy = remember(strategy, state, images, learner._engine(strategy))
+            learner._folder.commit(strategy.settings(), save_state(learner._folder, state))
+            learner._folder.tidy()
         return learner
 
     @property
@@ -136,9 +175,8 @@ class Learner:
                     "--max-drop compares accuracy on held-back images, and this model has none. "
                     "Leave it out; recipe.hold_back sets how many later classes get."
                 )
-            images = self._ingest(source, state.model, skip_unreadable, scratch=self.path)
-            pending = Checkpoints(Path(checkpoints or self._folder.pending))
-            engine = Engine(self._training, strategy.seed, pending, self.progress)
+            images = self._ingest_for_training(source, state, skip_unreadable)
+            engine = self._engine(strategy, checkpoints)
             update = teach(strategy, state, images, engine)
             seconds = time.monotonic() - started + engine.seconds_resumed
             update = replace(update, version=self.version, seconds=seconds)
@@ -150,6 +188,8 @@ class Learner:
                 version = self._folder.commit(strategy.settings(), contents, report)
                 update = replace(update, version=version)
                 self._folder.tidy()
+            else:
+                self._folder.tidy(keep_pending=True)
             return update
 
     def plan(
@@ -169,18 +209,34 @@ class Learner:
             raise SettingsError(f"Bad --top {top}. Give 1 or more.")
         manifest = self._folder.manifest()
         network = self._network(manifest)
-        found = self._ingest(open_unlabelled(images), network, skip_unreadable)
+        found = self._ingest(open_unlabelled(images), network.preprocessing, skip_unreadable)
         with torch.no_grad():
-            scores = network.scores(self._features(network, found), _readout(manifest))
+            scores = network.scores(self._features(network, found), manifest.contents.readout)
         return predictions(scores, found.origins, manifest.contents.classes, top)
 
-    def evaluate(self, data: Data, *, skip_unreadable: bool = False) -> Evaluation:
-        """Accuracy on labelled images. Classes that the model has not learned are left out."""
+    def evaluate(
+        self, data: Data, *, skip_unreadable: bool = False, every_network: bool = False
+    ) -> Evaluation:
+        """Accuracy on labelled images. Classes that the model has not learned are left out.
+
+        With `every_network`, those kept beside the model, like FOSTER's boosted one, are read-outs.
+        """
         manifest = self._folder.manifest()
-        network, classes = self._network(manifest), manifest.contents.classes
-        found = self._ingest(_only_known(open_labelled(data), classes), network, skip_unreadable)
-        features = self._features(network, found)
-        return score(network, features, found.labels, classes, _readout(manifest))
+        network, contents = self._network(manifest), manifest.contents
+        source = _only_known(open_labelled(data), contents.classes)
+        found = self._ingest(source, network.preprocessing, skip_unreadable)
+
+        def scored(network: Network, by: Readout) -> Evaluation:
+            features = self._features(network, found)
+            return score(network, features, found.labels, contents.classes, by)
+
+        evaluation = scored(network, contents.readout)
+        others = {
+            name: scored(self._predicting.place(load_network(self._folder, contents, name)), "cnn")
+            for name in contents.networks
+            if every_network and name != MODEL
+        }
+        return replace(evaluation, readouts={**evaluation.readouts, **others})
 
     def rollback(self, to: int | None = None) -> int:
         """Make version `to` current, or else the one that the current version grew from.
@@ -188,6 +244,16 @@ class Learner:
         Later versions stay on disk, and `to` can name them. Returns the version's number.
         """
         return self._folder.rollback(to)
+
+    def export(self, path: PathLike) -> float:
+        """Write the current version as an ONNX file, which holds no images.
+
+        Returns the most that ONNX Runtime's probabilities differed from the model's in the check.
+        """
+        contents = self._learned(self._folder.manifest())
+        network = load_network(self._folder, contents, MODEL)
+        samples = sample_images(self._folder, contents)
+        return export(network, contents.readout, contents.classes, Path(path), samples)
 
     def _require_unlearned(self) -> None:
         if self.version:
@@ -206,21 +272,36 @@ class Learner:
             return blank_state(strategy, self._training)
         return load_state(self._folder, self._folder.manifest().contents)
 
-    def _network(self, manifest: Manifest) -> Network:
-        contents = manifest.contents
-        if not contents.classes:
+    def _engine(self, strategy: Strategy, checkpoints: PathLike | None = None) -> Engine:
+        pending = Checkpoints(Path(checkpoints or self._folder.pending))
+        return Engine(self._training, strategy.seed, pending, self.progress, self._cache)
+
+    def _learned(self, manifest: Manifest) -> Contents:
+        if not manifest.contents.classes:
             raise ModelError(f"{self.path} has learned nothing yet. Teach it with `learn` first.")
+        return manifest.contents
+
+    def _network(self, manifest: Manifest) -> Network:
+        contents = self._learned(manifest)
         if self._loaded is None or self._loaded[0] != contents:
             network = self._predicting.place(load_network(self._folder, contents, MODEL))
             self._loaded = contents, network
         return self._loaded[1]
 
+    def _ingest_for_training(self, source: Source, state: State, skip_unreadable: bool) -> Ingested:
+        uncropped = state.model.preprocessing.uncropped()
+        return self._ingest(source, uncropped, skip_unreadable, scratch=self.path)
+
     def _ingest(
-        self, source: Source, network: Network, skip_unreadable: bool, scratch: Path | None = None
+        self,
+        source: Source,
+        view: Preprocessing,
+        skip_unreadable: bool,
+        scratch: Path | None = None,
     ) -> Ingested:
         images = ingest(
             source,
-            network.preprocessing,
+            view,
             scratch=scratch,
             skip_unreadable=skip_unreadable,
             progress=self.progress,
@@ -229,13 +310,21 @@ class Learner:
             warnings.warn(f"Skipped {line}", EvenhandWarning, stacklevel=3)
         return images
 
+    def _cached_features(self, network: Network, images: Ingested) -> Tensor | None:
+        if self._cache is None or self._folder.manifest().settings["recipe"]["unfreeze"] != 0:
+            return None
+        examples = labelled(images, sorted(set(images.labels)))
+        engine, state = (
+            Engine(self._predicting, 0, self._cache, self.progress),
+            State({MODEL: network}),
+        )
+        return engine.features(state, engine.with_features(state, examples))
+
     def _features(self, network: Network, images: Ingested) -> Tensor:
+        if images.labels and (cached := self._cached_features(network, images)) is not None:
+            return cached
         with self.progress.track("predicting", len(images.pixels)) as advance:
             return embed(network, images.pixels, self._predicting, advance)
-
-
-def _readout(manifest: Manifest) -> Readout:
-    return Strategy.restore(manifest.settings).method.predicts_by
 
 
 def _only_known(source: Source, classes: Sequence[str]) -> Source:

@@ -36,6 +36,12 @@ def with_new_classes(known: Sequence[str], labels: Sequence[str]) -> tuple[str, 
     return classes
 
 
+def labelled(images: Ingested, classes: Sequence[str]) -> Examples:
+    index = {name: label for label, name in enumerate(classes)}
+    labels = torch.tensor([index[name] for name in images.labels])
+    return Examples(labels, images.ids, images.pixels)
+
+
 def foresee(strategy: Strategy, state: State, labels: Sequence[str]) -> Task:
     """The task as far as its labels tell, before any image is read."""
     classes, counts = with_new_classes(state.classes, labels), Counter(labels)
@@ -47,39 +53,37 @@ def foresee(strategy: Strategy, state: State, labels: Sequence[str]) -> Task:
 def teach(strategy: Strategy, state: State, images: Ingested, engine: Engine) -> Update:
     """Change `state` by learning those of `images` that it has not had before."""
     old, classes = state.classes, with_new_classes(state.classes, images.labels)
-    index = {name: label for label, name in enumerate(classes)}
-    given = Examples(
-        torch.tensor([index[name] for name in images.labels]), images.ids, images.pixels
-    )
+    given = labelled(images, classes)
     fresh = given.without(state.seen)
     update = Update("unchanged", version=0, unreadable=tuple(images.skipped))
     update = replace(update, repeated=len(given) - len(fresh), new_classes=classes[len(old) :])
     if not len(fresh):
         return update
 
-    with engine.hardware.seeded(strategy.seed, len(state.boundaries), "hold back"):
-        data, held = hold_back(fresh, state.held_back, strategy.recipe.hold_back)
-    task = foresee(strategy, state, [classes[label] for label in data.labels.tolist()])
-    plan = strategy.plan(task)
+    def task_of(examples: Examples) -> Task:
+        return foresee(strategy, state, [classes[label] for label in examples.labels.tolist()])
 
     # Features stand in for pixels for as long as the backbone does not change.
-    frozen = not trains_backbone(plan)
-    data, held, state.memory, state.held_back = (
+    frozen = not trains_backbone(strategy.plan(task_of(fresh)))
+    fresh, state.memory, state.held_back = (
         engine.with_features(state, examples) if frozen else replace(examples, features=None)
-        for examples in (data, held, state.memory, state.held_back)
+        for examples in (fresh, state.memory, state.held_back)
     )
+    with engine.hardware.seeded(strategy.seed, len(state.boundaries), "hold back"):
+        data, held = hold_back(fresh, state.held_back, strategy.recipe.hold_back)
     state.held_back += held
-    before = _judge(strategy, state, engine)
-    engine.run(plan, task, state, data)
+    before = _judge(state, engine)
+    engine.run(strategy.plan(task := task_of(data)), task, state, data)
+    state.readout = strategy.method.predicts_by
     state.classes, state.boundaries = classes, (*state.boundaries, len(classes))
     state.seen += Examples(fresh.labels, fresh.ids)
     if not strategy.method.keeps_images:
         state.held_back = replace(engine.with_features(state, state.held_back), pixels=None)
-    after = _judge(strategy, state, engine)
+    after = _judge(state, engine)
     return replace(update, status="learned", images=len(data)).scored(before, after, old)
 
 
-def _judge(strategy: Strategy, state: State, engine: Engine) -> Evaluation:
+def _judge(state: State, engine: Engine) -> Evaluation:
     """The model on the held-back images of the classes that it knows."""
     held = state.held_back[state.held_back.labels < len(state.classes)]
     if not len(held):
@@ -87,4 +91,4 @@ def _judge(strategy: Strategy, state: State, engine: Engine) -> Evaluation:
     network = engine.hardware.place(state.model)
     labels = [state.classes[label] for label in held.labels.tolist()]
     features = engine.features(state, held)
-    return score(network, features, labels, state.classes, strategy.method.predicts_by)
+    return score(network, features, labels, state.classes, state.readout)

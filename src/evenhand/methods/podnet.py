@@ -11,6 +11,7 @@ from evenhand.nets.heads import CosineHead, Head
 from evenhand.parts.edits import Grow
 from evenhand.parts.losses import NCA, CrossEntropy
 from evenhand.parts.memory import Remember
+from evenhand.parts.sampling import Memory
 from evenhand.parts.terms import FeatureDistillation, PooledDistillation
 
 
@@ -51,5 +52,5 @@ class PODNet(Replay):
             if self.balance_length:
                 short = task.schedule.shortened(self.balance_length, self.balance_lr)
                 yield Remember(self.selection, quota=max(task.exemplars))
-                yield main.but(schedule=short, data="memory", role="balance")
+                yield main.but(schedule=short, pool=Memory(), role="balance")
         yield Remember(self.selection, task.quota)

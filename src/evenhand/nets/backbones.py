@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,14 @@ from evenhand.nets.backbone import Backbone, Style
 from evenhand.nets.checkpoints import Checkpoint, cause
 from evenhand.nets.pretrained import Pretrained, quietly
 from evenhand.nets.resnet import ResNet
+from evenhand.nets.stacked import Stacked
+from evenhand.nets.vit import ViT
 
-# Name: (blocks in each stage, summary).
 BUILT_IN = {
-    "resnet14": (2, "ResNet-32 with two blocks a stage, from scratch at 32 px; suits a CPU"),
-    "resnet32": (5, "The papers' CIFAR network, from scratch at 32 px"),
+    "resnet14": "ResNet-32 with two blocks a stage, from scratch at 32 px; suits a CPU",
+    "resnet32": "The papers' CIFAR network, from scratch at 32 px",
+    "resnet18": "The papers' ImageNet network, from scratch at 224 px; a 3×3 stem up to 64 px",
+    "vit-m": "NeCa's vision transformer of six blocks, from scratch at 32 px",
 }
 PRETRAINED = {
     "hf:facebook/dinov2-small": "DINOv2 ViT-S/14, pretrained, at 224 px; the default for learn",
@@ -33,7 +37,7 @@ REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
 def summaries() -> dict[str, str]:
-    return {name: summary for name, (_, summary) in BUILT_IN.items()} | PRETRAINED
+    return BUILT_IN | PRETRAINED
 
 
 def is_pretrained(name: str) -> bool:
@@ -47,9 +51,7 @@ def is_pretrained(name: str) -> bool:
 def create_backbone(name: str, style: Style, image_size: int | None = None) -> Backbone:
     """The backbone that a new model starts from, at `image_size` or else at its own."""
     if not is_pretrained(name):
-        size = image_size or 32
-        preprocessing = Preprocessing(size=size, resize=size)
-        return ResNet(BUILT_IN[name][0], (16, 32, 64), style, preprocessing)
+        return _built_in(name, style, image_size or (224 if name == "resnet18" else 32))
     with opening(name):
         backbone, checkpoint = blank_backbone(name, image_size)
         if checkpoint is None:
@@ -109,6 +111,18 @@ def opening(name: str) -> Iterator[None]:
         ) from error
 
 
+def _built_in(name: str, style: Style, size: int) -> Backbone:
+    whole = Preprocessing(size=size, resize=size)
+    if name == "vit-m":
+        return ViT(whole, patch=max(2, size // 16), depth=6, heads=8, width=512)
+    if name == "resnet18":
+        large = size > 64
+        view = Preprocessing(size=224, resize=256, interpolation="bilinear").at(size)
+        style = replace(style, shortcut="project")
+        return ResNet(2, (64, 128, 256, 512), style, view if large else whole, pooled=large)
+    return ResNet({"resnet14": 2, "resnet32": 5}[name], (16, 32, 64), style, whole)
+
+
 def _locate(name: str) -> Checkpoint | None:
     """Where a pretrained backbone's config is. None stands for timm's own registry."""
     scheme, colon, rest = name.partition(":")
@@ -146,8 +160,19 @@ def _rebuild(structure: Mapping[str, Any], preprocessing: Preprocessing) -> Back
             "widths": [*widths],
             "shortcut": "pad" | "project" as shortcut,
             "signed": bool(signed),
+            "pooled": bool(pooled),
         } if 0 < depth <= 200 and 0 < len(widths) <= 8 and all(0 < w <= 4096 for w in widths):
-            return ResNet(depth, widths, Style(shortcut, signed), preprocessing)
+            return ResNet(depth, widths, Style(shortcut, signed), preprocessing, pooled)
+        case {
+            "kind": "vit",
+            "patch": int(patch),
+            "depth": int(depth),
+            "heads": int(heads),
+            "width": int(width),
+        } if 0 < depth <= 200 and 0 < width <= 4096:
+            return ViT(preprocessing, patch, depth, heads, width)
+        case {"kind": "stacked", "parts": [*parts]}:
+            return Stacked([_rebuild(part, preprocessing) for part in parts])
         case {"kind": "timm", "architecture": str(architecture), "arguments": dict(arguments)}:
             from evenhand.nets.timm_backbone import TimmBackbone
 

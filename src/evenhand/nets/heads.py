@@ -35,9 +35,11 @@ class LinearHead(Head):
         self.bias = nn.Parameter(torch.zeros(classes))
 
     def forward(self, features: Tensor) -> Tensor:
-        if self.feature_norm is not None:
-            features = F.normalize(features) * self.feature_norm
-        return F.linear(features, self.weight, self.bias)
+        return F.linear(self.inputs(features), self.weight, self.bias)
+
+    def inputs(self, features: Tensor) -> Tensor:
+        """What the weights multiply."""
+        return features if self.feature_norm is None else F.normalize(features) * self.feature_norm
 
     def grow(self, count: int) -> None:
         width = self.weight.shape[1]
@@ -47,6 +49,53 @@ class LinearHead(Head):
 
     def structure(self) -> dict[str, Any]:
         return {"classes": len(self.weight), "feature_norm": self.feature_norm}
+
+
+class CorrectedHead(LinearHead):
+    """u = α·z + β, with a pair (α, β) for each task (BiC). Only the latest is a parameter."""
+
+    kind = "corrected"
+
+    settled: Tensor  # the α and β of each class, from earlier tasks
+    latest: Tensor  # 1 for each class that `pair` corrects
+
+    def __init__(self, width: int, classes: int = 0, feature_norm: float | None = None) -> None:
+        super().__init__(width, classes, feature_norm)
+        self.pair = nn.Parameter(torch.tensor([1.0, 0.0]))
+        self.register_buffer("settled", torch.zeros(classes, 2))
+        self.register_buffer("latest", torch.zeros(classes))
+
+    def forward(self, features: Tensor) -> Tensor:
+        alpha, beta = self.pairs().unbind(dim=1)
+        return alpha * super().forward(features) + beta
+
+    def pairs(self) -> Tensor:
+        corrected = self.pair[0] * self.settled + F.pad(self.pair[1:], (1, 0))
+        return self.settled.lerp(corrected, self.latest[:, None])
+
+    def grow(self, count: int) -> None:
+        super().grow(count)
+        identity = self.pair.new_tensor([1.0, 0.0])
+        self.settled = torch.cat([self.pairs().detach(), identity.expand(count, 2)])
+        self.pair, self.latest = nn.Parameter(identity), self.latest.new_zeros(len(self.settled))
+
+
+class ExpandedHead(LinearHead):
+    """A linear head over max(0, Pᵀf), for a fixed random P of `expansion` columns (RanPAC)."""
+
+    kind = "expanded"
+
+    projection: Tensor
+
+    def __init__(self, width: int, expansion: int, classes: int = 0) -> None:
+        super().__init__(expansion, classes)
+        self.register_buffer("projection", torch.zeros(width, expansion))
+
+    def inputs(self, features: Tensor) -> Tensor:
+        return (features @ self.projection).relu()
+
+    def structure(self) -> dict[str, Any]:
+        return {"classes": len(self.weight), "expansion": self.projection.shape[1]}
 
 
 class CosineHead(Head):
@@ -86,4 +135,6 @@ def _uniform(shape: tuple[int, ...], bound: float) -> Tensor:
     return torch.empty(shape).uniform_(-bound, bound)
 
 
-HEADS: dict[str, type[Head]] = {head.kind: head for head in (LinearHead, CosineHead)}
+HEADS: dict[str, type[Head]] = {
+    head.kind: head for head in (LinearHead, CorrectedHead, ExpandedHead, CosineHead)
+}

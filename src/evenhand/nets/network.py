@@ -9,9 +9,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from evenhand.config import Preprocessing
+from evenhand.functional.augmentation import centre
 from evenhand.nets.backbone import Backbone
 from evenhand.nets.backbones import rebuild_backbone
-from evenhand.nets.heads import HEADS, CosineHead, Head
+from evenhand.nets.drift import Drift
+from evenhand.nets.heads import HEADS, CosineHead, Head, LinearHead
 
 Readout = Literal["cnn", "nme"]
 
@@ -28,8 +30,15 @@ class Outputs:
 
 
 class Network(nn.Module):
-    """`offset` is added to the logits in prediction only; `means` serve the NME read-out."""
+    """A backbone and a head, with what only prediction or only training uses.
 
+    Prediction takes the softmax of (z − `drift`) / `temperature` + `offset`, or else of the cosines
+    to `means`. `auxiliary` is a second head, for losses that ask for one.
+    """
+
+    auxiliary: LinearHead | None
+    drift: Drift | None
+    temperature: Tensor
     offset: Tensor
     means: Tensor
     shift: Tensor
@@ -38,6 +47,8 @@ class Network(nn.Module):
     def __init__(self, backbone: Backbone, head: Head, classes: int = 0, means: int = 0) -> None:
         super().__init__()
         self.backbone, self.head = backbone, head
+        self.auxiliary = self.drift = None
+        self.register_buffer("temperature", torch.ones(()))
         self.register_buffer("offset", torch.zeros(classes))
         self.register_buffer("means", torch.zeros(means, backbone.width))
         for name, values in ("shift", self.preprocessing.mean), ("spread", self.preprocessing.std):
@@ -52,7 +63,8 @@ class Network(nn.Module):
         return ("cnn", "nme") if len(self.means) else ("cnn",)
 
     def normalise(self, pixels: Tensor) -> Tensor:
-        """From uint8 N×H×W×3 to the backbone's input, which is thereby channels-last."""
+        """From the centre of uint8 N×H×W×3 to the backbone's input, which is channels-last."""
+        pixels = centre(pixels, self.preprocessing.size)
         return ((pixels.float() - self.shift) / self.spread).permute(0, 3, 1, 2)
 
     def forward(self, images: Tensor) -> Outputs:
@@ -71,16 +83,25 @@ class Network(nn.Module):
         """What prediction takes the softmax of."""
         if readout == "nme":
             return COSINE_SCALE * F.linear(F.normalize(features), self.means)
-        return self.head(features) + self.offset
+        logits = self.head(features)
+        if self.drift is not None:
+            logits = logits - self.drift(features, self.head)
+        return logits / self.temperature + self.offset
 
     def grow(self, count: int) -> None:
         self.head.grow(count)
         self.offset = F.pad(self.offset, (0, count))
 
     def structure(self) -> dict[str, Any]:
+        auxiliary = self.auxiliary and {
+            "width": self.auxiliary.weight.shape[1],
+            **self.auxiliary.structure(),
+        }
         return {
             "backbone": self.backbone.structure(),
             "head": {"kind": self.head.kind, **self.head.structure()},
+            "auxiliary": auxiliary,
+            "drift": self.drift is not None,
             "classes": len(self.offset),
             "means": len(self.means),
         }
@@ -91,4 +112,7 @@ class Network(nn.Module):
         backbone = rebuild_backbone(structure["backbone"], preprocessing)
         arguments = dict(structure["head"])
         head = HEADS[arguments.pop("kind")](backbone.width, **arguments)
-        return cls(backbone, head, structure["classes"], structure["means"])
+        network = cls(backbone, head, structure["classes"], structure["means"])
+        network.auxiliary = structure["auxiliary"] and LinearHead(**structure["auxiliary"])
+        network.drift = Drift(backbone.width) if structure["drift"] else None
+        return network

@@ -1,4 +1,4 @@
-"""The small-image ResNets of He et al., "Deep Residual Learning", CVPR 2016, section 4.2."""
+"""The ResNets of two-convolution blocks, from He et al., "Deep Residual Learning", CVPR 2016."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -61,15 +61,24 @@ class Block(nn.Module):
 
 
 class ResNet(Backbone):
-    """A stem, then one stage of `depth` blocks for each of `widths`."""
+    """A stem, then one stage of `depth` blocks for each of `widths`.
+
+    The stem is a 3×3 convolution or, with `pooled`, ImageNet's: 7×7 at stride 2 and a max-pool.
+    """
 
     def __init__(
-        self, depth: int, widths: Sequence[int], style: Style, preprocessing: Preprocessing
+        self,
+        depth: int,
+        widths: Sequence[int],
+        style: Style,
+        preprocessing: Preprocessing,
+        pooled: bool = False,
     ) -> None:
         super().__init__()
         self.depth, self.widths, self.style = depth, tuple(widths), style
         self.width, self.preprocessing = widths[-1], preprocessing
-        self.stem = ConvNorm(3, widths[0])
+        self.pooled = pooled
+        self.stem = ConvNorm(3, widths[0], kernel=7, stride=2) if pooled else ConvNorm(3, widths[0])
         self.stages = nn.ModuleList()
         inputs = widths[0]
         for width in widths:
@@ -81,7 +90,8 @@ class ResNet(Backbone):
             self.stages.append(stage)
 
     def forward(self, images: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
-        maps = [self.stem(images).relu_()]
+        stem = self.stem(images).relu_()
+        maps = [F.max_pool2d(stem, 3, stride=2, padding=1) if self.pooled else stem]
         for stage in self.stages:
             maps.append(stage(maps[-1]))
         # Unlike `mean`, pooling hands back a channels-last gradient.
@@ -89,7 +99,8 @@ class ResNet(Backbone):
         return features, tuple(maps[1:])
 
     def structure(self) -> dict[str, Any]:
-        return {"kind": "resnet", "depth": self.depth, "widths": self.widths, **asdict(self.style)}
+        shape = {"depth": self.depth, "widths": self.widths, "pooled": self.pooled}
+        return {"kind": "resnet", **shape, **asdict(self.style)}
 
     def blocks(self) -> list[list[nn.Module]]:
         return [[block] for block in self.modules() if isinstance(block, Block)]

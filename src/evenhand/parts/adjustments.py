@@ -16,6 +16,8 @@ class AddLogPrior(Adjustment):
 
     mu: float
 
+    additive = True
+
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
         return logits + self.mu * functional.log_prior(batch.counts)
 
@@ -30,6 +32,8 @@ class SubtractMargins(Adjustment):
     """
 
     lam: float
+
+    additive = True
 
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
         margins = functional.additive_margins(batch.counts, batch.n_old, self.lam)
@@ -46,6 +50,31 @@ class ScaleOldLogits(Adjustment):
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
         scales = functional.multiplicative_scales(batch.counts, batch.n_old, self.exponent)
         return logits * scales.clamp(max=1)
+
+
+@dataclass(frozen=True)
+class DivideByClassWeights(Adjustment):
+    """z/ω: FOSTER's logit alignment."""
+
+    beta: float
+
+    rebalances = False  # only in part, and ItO's own tables add its margins on top
+
+    def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
+        return logits / functional.effective_weights(batch.counts, self.beta)
+
+
+@dataclass(frozen=True)
+class SubtractFromTrueClass(Adjustment):
+    """z_y − m, with one m for all classes, as in CosFace."""
+
+    margin: float
+
+    rebalances = False
+
+    def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
+        own = torch.arange(logits.shape[1], device=logits.device) == batch.labels[:, None]
+        return logits - self.margin * own
 
 
 def adjusted(plan: Plan, task: Task, adjustment: Adjustment) -> Plan:

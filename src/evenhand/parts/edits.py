@@ -1,5 +1,6 @@
-"""Changes to the head that need no gradient."""
+"""Changes to the networks that need no gradient."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 
 import torch
@@ -7,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from evenhand import functional
-from evenhand.core import Edit, Workbench
+from evenhand.core import MODEL, TEACHER, Edit, Workbench
 from evenhand.nets.heads import CosineHead, LinearHead
 
 
@@ -33,13 +34,47 @@ class Imprint(Edit):
 
 @dataclass(frozen=True)
 class AlignWeights(Edit):
-    """Scale the new rows to the mean length of the old ones. Biases stay as they are."""
+    """Scale the rows of the task's classes to the mean length of the others. Biases stay."""
 
     def __call__(self, bench: Workbench) -> None:
         head = bench.state.model.head
         assert isinstance(head, LinearHead)
-        old, new = head.weight.split([bench.task.n_old, bench.task.n_new])
-        new *= old.norm(dim=1).mean() / new.norm(dim=1).mean()
+        lengths = head.weight.norm(dim=1)
+        fresh = torch.tensor(bench.task.fresh, device=lengths.device)
+        if not fresh.all():
+            head.weight[fresh] *= lengths[~fresh].mean() / lengths[fresh].mean()
+
+
+@dataclass(frozen=True)
+class RedrawHead(Edit):
+    """Start a linear head again, from random rows."""
+
+    def __call__(self, bench: Workbench) -> None:
+        network = bench.state.model
+        assert isinstance(network.head, LinearHead)
+        network.head = LinearHead(network.backbone.width, feature_norm=network.head.feature_norm)
+        network.head.grow(len(network.offset))
+
+
+@dataclass(frozen=True)
+class Snapshot(Edit):
+    """Make the network `name` a copy of `of`."""
+
+    name: str = TEACHER
+    of: str = MODEL
+
+    def __call__(self, bench: Workbench) -> None:
+        bench.state.networks[self.name] = deepcopy(bench.state.networks[self.of])
+
+
+@dataclass(frozen=True)
+class SetTemperature(Edit):
+    """Take probabilities from z/τ. The order of the classes is unchanged."""
+
+    temperature: float
+
+    def __call__(self, bench: Workbench) -> None:
+        bench.state.model.temperature.fill_(self.temperature)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -11,15 +12,17 @@ from evenhand.core import Batch, Loss, Task
 
 @dataclass(frozen=True)
 class CrossEntropy(Loss):
+    temperature: float = 1.0
+
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
-        return F.cross_entropy(logits, batch.labels)
+        return F.cross_entropy(logits / self.temperature, batch.labels)
 
 
 @dataclass(frozen=True)
 class NewClassCrossEntropy(Loss):
     """Cross-entropy among the new classes alone, so the old logits are not pushed down."""
 
-    adjustable = False
+    softmax = "groups"
 
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
         return F.cross_entropy(logits[:, batch.n_old :], batch.labels - batch.n_old)
@@ -42,7 +45,7 @@ class NCA(Loss):
 class Sigmoids(Loss):
     """One sigmoid per class, with one-hot targets."""
 
-    adjustable = False
+    softmax = "none"
 
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
         return functional.sigmoid_distillation(logits, batch.labels)
@@ -50,10 +53,50 @@ class Sigmoids(Loss):
 
 @dataclass(frozen=True)
 class DistilledSigmoids(Loss):
-    """One sigmoid per class, with the teacher's as the targets of the old classes."""
+    """One sigmoid per class, with the teacher's as the targets of the old classes.
 
-    adjustable = False
+    With `labelled`, an image of an old class has its label as the target instead.
+    """
+
+    labelled: bool = False
+
+    softmax = "none"
     needs_teacher = True
 
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
-        return functional.sigmoid_distillation(logits, batch.labels, batch.teacher.logits)
+        taught, labels = batch.teacher.logits, batch.labels[:, None]
+        if self.labelled:
+            own = torch.arange(batch.n_old, device=labels.device) == labels
+            taught = taught.where(labels >= batch.n_old, torch.where(own, torch.inf, -torch.inf))
+        return functional.sigmoid_distillation(logits, batch.labels, taught)
+
+
+def sigmoid_loss(task: Task, weight: float) -> Loss:
+    return (
+        Sigmoids(weight=weight) if task.first else DistilledSigmoids(task.revisits, weight=weight)
+    )
+
+
+@dataclass(frozen=True)
+class SeparatedSoftmax(Loss):
+    softmax = "groups"
+
+    def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
+        return functional.separated_softmax(logits, batch.labels, batch.n_old)
+
+
+@dataclass(frozen=True)
+class BalancedDistillation(Loss):
+    """The teacher's predictions, reweighted towards the scarce classes, in place of labels."""
+
+    beta: float
+    temperature: float
+
+    softmax = "none"
+    needs_teacher = True
+
+    def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
+        weights = functional.effective_weights(batch.counts, self.beta)
+        return functional.balanced_distillation(
+            logits, batch.teacher.logits, weights, self.temperature
+        )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from evenhand.core import Edit, Workbench
+from evenhand.core import MODEL, Edit, Workbench
 from evenhand.core.method import Selection
 from evenhand.data.examples import Examples
 from evenhand.functional import herd
@@ -21,6 +21,7 @@ class Remember(Edit):
 
     selection: Selection
     quota: int | None
+    network: str = MODEL  # whose features are herded
 
     def __call__(self, bench: Workbench) -> None:
         state, kept = bench.state, []
@@ -34,5 +35,5 @@ class Remember(Edit):
 
     def _choose(self, candidates: Examples, quota: int, bench: Workbench) -> torch.Tensor:
         if self.selection == "herding":
-            return herd(bench.features(candidates), quota).cpu()
+            return herd(bench.features(candidates, self.network), quota).cpu()
         return torch.randperm(len(candidates))[:quota]

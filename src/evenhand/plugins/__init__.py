@@ -2,8 +2,12 @@
 
 from evenhand.core import Plugin
 from evenhand.plugins.cce import CalibratedCrossEntropy
+from evenhand.plugins.cwd import ClasswiseDecorrelation
+from evenhand.plugins.dde import DistilledDataEffect
 from evenhand.plugins.fc import FeatureCalibration
+from evenhand.plugins.margin import ConstantMargin
 from evenhand.plugins.mfc import MultiplicativeFeatureCalibration
+from evenhand.plugins.noise import WeightNoise
 from evenhand.plugins.wc import WeightCalibration
 
 PLUGINS: dict[str, type[Plugin]] = {
@@ -13,6 +17,10 @@ PLUGINS: dict[str, type[Plugin]] = {
         MultiplicativeFeatureCalibration,
         WeightCalibration,
         CalibratedCrossEntropy,
+        ClasswiseDecorrelation,
+        DistilledDataEffect,
+        WeightNoise,
+        ConstantMargin,
     )
 }
 

@@ -1,8 +1,7 @@
 from pydantic import NonNegativeFloat
 
 from evenhand.core import Plan, Plugin, Task
-from evenhand.core.plan import rewrite_main
-from evenhand.parts.gradients import WorstCaseGradient
+from evenhand.parts.gradients import WorstCaseGradient, with_gradient
 
 
 class WeightCalibration(Plugin):
@@ -17,4 +16,4 @@ class WeightCalibration(Plugin):
     rho: NonNegativeFloat = 0.05
 
     def rewrite(self, plan: Plan, task: Task) -> Plan:
-        return rewrite_main(plan, lambda main: main.but(gradient=WorstCaseGradient(self.rho)))
+        return with_gradient(plan, WorstCaseGradient(self.rho))

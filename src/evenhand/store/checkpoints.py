@@ -24,7 +24,7 @@ def fingerprint(facts: object, tensors: Iterable[Tensor]) -> str:
     """Two pieces of work with one fingerprint end alike, so they can share a checkpoint."""
     digest = hashlib.sha256(repr(facts).encode())
     for tensor in tensors:
-        digest.update(tensor.cpu().contiguous().numpy())
+        digest.update(tensor.cpu().contiguous().numpy().data)
     return digest.hexdigest()
 
 

@@ -112,9 +112,10 @@ class ModelFolder:
             self._write_pointer(Pointer(current=version, versions=self._pointer().versions))
         return version
 
-    def tidy(self) -> None:
+    def tidy(self, keep_pending: bool = False) -> None:
         """Delete what interrupted updates left: checkpoints, and files that no version uses."""
-        shutil.rmtree(self.pending, ignore_errors=True)
+        if not keep_pending:
+            shutil.rmtree(self.pending, ignore_errors=True)
         for partial in self.path.rglob(f".*{PARTIAL}"):
             partial.unlink()
         try:

@@ -1,6 +1,6 @@
 """The description of one version of a model. It is JSON, and names nothing that can be run."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -34,6 +34,7 @@ class Contents(Record):
     boundaries: tuple[int, ...] = ()
     preprocessing: Preprocessing | None = None
     networks: dict[str, StoredNetwork] = {}
+    readout: Literal["cnn", "nme"] = "cnn"
     memory: StoredExamples = StoredExamples()
     held_back: StoredExamples = StoredExamples()
     seen: StoredExamples = StoredExamples()

@@ -8,6 +8,7 @@ from torch import Tensor
 from evenhand.core import State
 from evenhand.data.examples import Examples
 from evenhand.errors import ModelError
+from evenhand.functional.augmentation import centre
 from evenhand.nets.network import Network
 from evenhand.store.folder import ModelFolder
 from evenhand.store.manifest import Contents, StoredExamples, StoredNetwork
@@ -21,6 +22,7 @@ def save_state(folder: ModelFolder, state: State) -> Contents:
         boundaries=state.boundaries,
         preprocessing=state.model.preprocessing,
         networks={name: _save_network(folder, net) for name, net in state.networks.items()},
+        readout=state.readout,
         memory=_save_examples(folder, (group for _, group in state.memory.by_class())),
         held_back=_save_examples(folder, (group for _, group in state.held_back.by_class())),
         seen=_save_examples(folder, [state.seen]),
@@ -33,6 +35,7 @@ def save_state(folder: ModelFolder, state: State) -> Contents:
 def load_state(folder: ModelFolder, contents: Contents) -> State:
     return State(
         networks={name: load_network(folder, contents, name) for name in contents.networks},
+        readout=contents.readout,
         classes=contents.classes,
         boundaries=contents.boundaries,
         memory=_load_examples(folder, contents.memory),
@@ -55,6 +58,15 @@ def load_network(folder: ModelFolder, contents: Contents, name: str) -> Network:
             "It may come from a later release; upgrade Evenhand."
         ) from error
     return network.eval()
+
+
+def sample_images(folder: ModelFolder, contents: Contents) -> Tensor:
+    """An exemplar of each of a few classes, if there are any, and three images of noise."""
+    assert contents.preprocessing is not None
+    size, generator = contents.preprocessing.size, torch.Generator().manual_seed(0)
+    noise = torch.randint(256, (3, size, size, 3), dtype=torch.uint8, generator=generator)
+    kept = [decode(folder.read_file(file))["pixels"][:1] for file in contents.memory.files[:5]]
+    return torch.cat([*(centre(image, size) for image in kept), noise])
 
 
 def _save_network(folder: ModelFolder, network: Network) -> StoredNetwork:

@@ -1,11 +1,12 @@
 """A method and its plug-ins by name, as in `ucir+ito`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from evenhand.config import Recipe, Settings
 from evenhand.errors import SettingsError, unknown
-from evenhand.methods import METHODS
-from evenhand.plugins import BUNDLES, PLUGINS
+from evenhand.plugins import BUNDLES
+from evenhand.strategy.registry import METHODS, PLUGINS
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,13 @@ class Spec:
         if not isinstance(text, str):
             raise SettingsError(f"A method is given by name, like 'ucir+ito', not as {text!r}.")
         method, *names = (part.strip().lower() for part in text.split("+"))
-        if method in PLUGINS or method in BUNDLES:
+        if method not in METHODS and (method in PLUGINS or method in BUNDLES):
             raise SettingsError(f"{method} is a plug-in. Put a method first, as in ucir+{method}.")
         if method not in METHODS:
             raise SettingsError(unknown("method", method, METHODS))
         plugins: list[str] = []
         for name in names:
-            if name in METHODS:
+            if name not in PLUGINS and name in METHODS:
                 raise SettingsError(f"{text} names two methods. Only plug-ins can follow a '+'.")
             if name not in PLUGINS and name not in BUNDLES:
                 raise SettingsError(unknown("plug-in", name, [*BUNDLES, *PLUGINS]))
@@ -46,13 +47,16 @@ class Spec:
 
 
 def method_summaries() -> dict[str, str]:
-    return {name: _summary(method) for name, method in METHODS.items()}
+    return {name: _summary(METHODS, name) for name in METHODS}
 
 
 def plugin_summaries() -> dict[str, str]:
     bundles = {name: f"{' and '.join(parts)} together" for name, parts in BUNDLES.items()}
-    return bundles | {name: _summary(plugin) for name, plugin in PLUGINS.items()}
+    return bundles | {name: _summary(PLUGINS, name) for name in PLUGINS}
 
 
-def _summary(kind: type[Settings]) -> str:
-    return (kind.__doc__ or "").strip().partition("\n")[0].removesuffix(".")
+def _summary(registry: Mapping[str, type[Settings]], name: str) -> str:
+    try:
+        return (registry[name].__doc__ or "").strip().partition("\n")[0].removesuffix(".")
+    except SettingsError as error:  # one broken package does not hide the rest
+        return str(error)

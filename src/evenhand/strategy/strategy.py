@@ -10,9 +10,8 @@ from evenhand.config.overrides import Overrides, flatten, section
 from evenhand.core import Method, Plan, Plugin, Task
 from evenhand.core.checks import doubts, objections
 from evenhand.errors import EvenhandWarning, SettingsError, unknown
-from evenhand.methods import METHODS
-from evenhand.plugins import PLUGINS
 from evenhand.strategy import defaults
+from evenhand.strategy.registry import METHODS, PLUGINS
 from evenhand.strategy.spec import Spec
 
 FIXED = ("backbone", "image_size", "mean", "std", "feature_norm")
@@ -102,11 +101,22 @@ class Strategy:
         )
 
     def _check(self) -> None:
-        """Plan a second task, where a bad pair shows, before the first one has cost any work."""
+        """Plan two tasks, so that a bad pair shows before the first one has cost any work."""
         kept = 10 if self.method.keeps_exemplars else 0
         recipe = self.recipe.but(memory=None, memory_per_class=10)
-        task = Task(recipe, boundaries=(2,), images=(0, 0, 99, 99), exemplars=(kept, kept, 0, 0))
-        for doubt in doubts(self.plan(task)):
+        tasks = [
+            Task(recipe, boundaries=(), images=(99, 99), exemplars=(0, 0)),
+            Task(recipe, boundaries=(2,), images=(0, 0, 99, 99), exemplars=(kept, kept, 0, 0)),
+        ]
+        plans = [self.plan(task) for task in tasks]
+        for plugin in self.plugins:
+            others = tuple(other for other in self.plugins if other is not plugin)
+            if plans == [replace(self, plugins=others).plan(task) for task in tasks]:
+                raise SettingsError(
+                    f"{self.spec} cannot run: {self.method.name} has no training stage for "
+                    f"{plugin.name} to change. Leave the plug-in out."
+                )
+        for doubt in doubts(plans[-1]):
             warnings.warn(f"In {self.spec}, {doubt}.", EvenhandWarning, stacklevel=2)
 
 

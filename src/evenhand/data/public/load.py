@@ -20,7 +20,10 @@ _BATCH_ROWS = 1000
 @dataclass(frozen=True)
 class Split:
     images: np.ndarray
-    """uint8, N×H×W×3, contiguous and writable. Grey is repeated in the three channels."""
+    """uint8, N×H×W×3, contiguous and writable. Grey is repeated in the three channels.
+
+    For ImageNet it is a vector of the files' paths.
+    """
     labels: np.ndarray
     """int64, the official class indices."""
 

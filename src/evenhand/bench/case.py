@@ -1,0 +1,61 @@
+"""One row of a benchmark: a method under one variant of a preset."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from evenhand.bench.preset import Preset
+from evenhand.bench.protocol import Protocol
+from evenhand.config.overrides import Overrides, flatten, section
+from evenhand.core import Plan, Task
+from evenhand.core.describe import describe
+from evenhand.strategy import Spec, Strategy
+
+# Plans barely depend on the size of a class, so they can be checked with no data at hand.
+NOMINAL_IMAGES = 500
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str  # SPEC or VARIANT/SPEC, which is also its folder
+    protocol: Protocol
+    strategy: Strategy
+
+    @classmethod
+    def create(cls, preset: Preset, variant: str, spec: Spec, overrides: Overrides) -> "Case":
+        """It holds nothing back and trains from scratch, unless the preset says otherwise."""
+        layers = [preset.expanded()[variant], overrides]
+        protocol = preset.protocol | section({**layers[0], **layers[1]}, "protocol")
+        recipe = {"backbone": "resnet32", "hold_back": 0} | preset.recipe
+        own = [preset.settings.get(name, {}) for name in dict.fromkeys([spec.method, spec.text])]
+        keys = spec.setting_keys()
+        strategy = Strategy.create(
+            {"spec": spec.text, **flatten({"recipe": recipe})},
+            *map(flatten, own),
+            *({key: value for key, value in layer.items() if key in keys} for layer in layers),
+        )
+        name = f"{variant}/{spec}" if variant else spec.text
+        case = cls(name, Protocol.parse(protocol, "protocol"), strategy)
+        list(case.plans())  # refuses what cannot run
+        return case
+
+    def plans(self) -> Iterator[Plan]:
+        """The plan of each task."""
+        boundaries: tuple[int, ...] = ()
+        exemplars: tuple[int, ...] = ()
+        for classes in self.protocol.tasks():
+            old, new = (0,) * len(exemplars), (0,) * len(classes)
+            images = old + (NOMINAL_IMAGES,) * len(classes)
+            task = Task(self.strategy.recipe, boundaries, images, exemplars + new)
+            yield self.strategy.plan(task)
+            boundaries += (task.n_classes,)
+            kept = task.quota if self.strategy.method.keeps_exemplars else 0
+            exemplars = (kept,) * task.n_classes
+
+    def describe(self) -> Iterator[str]:
+        """The settings and the plans."""
+        settings = flatten({"protocol": self.protocol.model_dump(), **self.strategy.settings()})
+        given = (f"{key}={v}" for key, v in settings.items() if "." in key and v is not None)
+        yield f"\n{self.name}: {' '.join(given)}"
+        for number, plan in enumerate(self.plans(), start=1):
+            yield f"  task {number}"
+            yield from (f"    {line}" for line in describe(plan))

@@ -1,0 +1,95 @@
+"""An update and a model, in words."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from evenhand.cli.output import print_table
+from evenhand.store.info import Info
+
+if TYPE_CHECKING:
+    from evenhand.learner import Update
+
+NAMES_SHOWN = 10
+
+
+def print_update(update: "Update", model: Path) -> None:
+    if update.status == "unchanged":
+        print(
+            f"Nothing changed: {model} has already learned all {_count(update.repeated, 'image')}. "
+            f"It stays at version {update.version}."
+        )
+        return
+    names = update.new_classes
+    what = f"{_count(len(names), 'new class')} from " if names else "more of its classes from "
+    print(f"Learned {what}{_count(update.images, 'image')} in {update.seconds:.0f} s.")
+    if names:
+        print("New: " + ", ".join(names[:NAMES_SHOWN]) + ", ..." * (len(names) > NAMES_SHOWN))
+    if update.repeated:
+        print(f"Left out {_count(update.repeated, 'image')} that it had learned before.")
+    _print_accuracy(update)
+    if update.status == "rejected":
+        print(
+            f"\nNot kept: the old classes lost {update.drop:.1f} points, more than --max-drop. "
+            f"{model} stays at version {update.version}."
+        )
+    else:
+        print(f"\n{model} is at version {update.version}.")
+
+
+def print_info(info: Info) -> None:
+    facts = {
+        "version": str(info.version),
+        "method": info.method,
+        "backbone": info.backbone + (f", at {info.image_size} px" if info.image_size else ""),
+        "exemplars": f"{info.exemplars:,}",
+        "held back": f"{info.held_back:,}",
+        "holds images": "yes" if info.holds_images else "no",
+        f"classes ({len(info.classes):,})": ", ".join(info.classes),
+    }
+    header, *rows = facts.items()
+    print_table(header, rows, left=2)
+    if info.history:
+        print()
+        print_table(
+            ["version", "from", "made", "classes", "old before", "old after", "new"],
+            [
+                [
+                    f"{each.version}{' (current)' * (each.version == info.version)}",
+                    str(each.parent or "-"),
+                    each.created,
+                    f"{each.classes:,}",
+                    *_accuracies(each.report or {}),
+                ]
+                for each in info.history
+            ],
+            left=3,
+        )
+
+
+def _print_accuracy(update: "Update") -> None:
+    groups = [
+        ("old classes", update.old_before, update.old_after, update.old_images),
+        ("new classes", None, update.new_accuracy, update.new_images),
+        *((f"  {c.name}", c.before, c.after, c.images) for c in update.lost_most),
+    ]
+    rows = [[name, _percent(a), _percent(b), f"{n:,}"] for name, a, b, n in groups if n]
+    if update.lost_most:
+        rows.insert(-len(update.lost_most), ["lost most:", "", "", ""])
+    if rows:
+        print()
+        print_table(["accuracy on held-back images", "before", "after", "images"], rows)
+    if update.new_classes and not update.new_images:
+        print("\nNo image of a new class was held back, so there is no figure for them.")
+
+
+def _accuracies(report: dict[str, Any]) -> list[str]:
+    return [_percent(report.get(key)) for key in ("old_before", "old_after", "new_accuracy")]
+
+
+def _percent(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1f}%"
+
+
+def _count(number: int, noun: str) -> str:
+    plural = f"{noun}es" if noun.endswith("s") else f"{noun}s"
+    return f"{number:,} {noun if number == 1 else plural}"

@@ -1,0 +1,71 @@
+"""From a task's images to a step's input: which examples, in what order, and shown how."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from math import ceil
+from typing import ClassVar, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from evenhand.config import Schedule
+from evenhand.data.examples import Examples
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The examples of a stage. This one is the task's images and the exemplars, D ∪ M."""
+
+    def __call__(self, data: Examples, memory: Examples) -> Examples:
+        return data + memory
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """An epoch's batches, as a table of rows with a line for each step. This one shuffles."""
+
+    def __call__(self, fresh: Tensor, schedule: Schedule) -> Tensor:
+        """`fresh` says of each example whether the task brought images of its class."""
+        size = min(schedule.batch_size, len(fresh))
+        return shuffled(torch.arange(len(fresh)), steps_for(len(fresh), size, schedule), size)
+
+
+def steps_for(count: int, size: int, schedule: Schedule) -> int:
+    """The steps of an epoch: enough to show `count` examples, and to reach `min_steps` in all."""
+    return ceil(max(count / size, schedule.min_steps / schedule.epochs))
+
+
+def shuffled(rows: Tensor, steps: int, size: int) -> Tensor:
+    """`rows` as steps×size. A fresh shuffle fills the last batch, so no step is a sliver."""
+    rounds = ceil(steps * size / len(rows))
+    order = torch.cat([torch.randperm(len(rows)) for _ in range(rounds)])
+    return rows[order[: steps * size]].view(steps, size)
+
+
+class Feed(Protocol):
+    """A stage's examples. Inputs are uint8 pixels, or a frozen backbone's features."""
+
+    labels: Tensor
+    fresh: Tensor
+
+    def batches(self, order: Iterable[Tensor]) -> Iterator[Tensor]:
+        """The freshly augmented inputs at each vector of rows, on the device."""
+
+    def teacher_features(self, inputs: Tensor) -> Tensor: ...
+
+
+class Shown(NamedTuple):
+    inputs: Tensor
+    labels: Tensor
+    neighbours: Tensor | None = None  # further inputs, k for each, that pass without a gradient
+
+
+@dataclass(frozen=True)
+class Views:
+    """What the network is shown in an epoch. This one shows each example once."""
+
+    needs_teacher: ClassVar[bool] = False
+
+    def __call__(self, feed: Feed, order: Tensor) -> Iterator[Shown]:
+        labels = feed.labels[order.to(feed.labels.device)]
+        return map(Shown, feed.batches(order), labels)

@@ -1,0 +1,76 @@
+"""A first state made of a classifier that was trained elsewhere."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from evenhand.core import MODEL, Replay, State
+from evenhand.data.examples import Examples
+from evenhand.data.holding_back import hold_back
+from evenhand.data.ingest import Ingested
+from evenhand.engine import Engine
+from evenhand.errors import DataError, SettingsError, unknown
+from evenhand.learner.lesson import foresee, labelled
+from evenhand.nets.adoption import load_classifier
+from evenhand.nets.checkpoints import listed
+from evenhand.nets.heads import LinearHead
+from evenhand.nets.network import Network
+from evenhand.parts.memory import Remember
+from evenhand.strategy import Strategy
+
+
+def adopted_state(strategy: Strategy, weights: Path, classes: Sequence[str]) -> State:
+    """The user's classifier under the method's head, with no exemplars yet."""
+    method, recipe = strategy.method, strategy.recipe
+    head = method.head(1, recipe)
+    if not (
+        isinstance(method, Replay) and method.readout == "cnn" and isinstance(head, LinearHead)
+    ):
+        raise SettingsError(
+            f"{method.name} cannot go on from a classifier: that takes a method with exemplars "
+            "that predicts by a linear head. Use one such as neca, wa or er."
+        )
+    if recipe.feature_norm is not None:
+        raise SettingsError("recipe.feature_norm would change the predictions. Leave it out.")
+    with torch.random.fork_rng([]):
+        backbone, weight, bias = load_classifier(recipe.backbone, weights, recipe.image_size)
+        backbone.preprocessing = recipe.normalising(backbone.preprocessing)
+        network = Network(backbone, method.head(backbone.width, recipe))
+        network.grow(len(weight))
+    if len(weight) != len(classes):
+        raise DataError(
+            f"{weights} has {len(weight)} outputs, and there are {len(classes)} class names. "
+            "Give one name for each output, in their order."
+        )
+    network.head.load_state_dict({"weight": weight, "bias": bias}, strict=False)
+    return State({MODEL: network}, classes=tuple(classes))
+
+
+def require_every_class(classes: Sequence[str], labels: Sequence[str]) -> None:
+    if strangers := set(labels).difference(classes):
+        raise DataError(
+            f"{unknown('class', min(strangers), classes)} The exemplars must be of the "
+            "classifier's own classes; teach it others with `learn` afterwards."
+        )
+    if missing := sorted(set(classes).difference(labels)):
+        raise DataError(
+            f"{listed('Classes without exemplars', missing)} The next update would forget them. "
+            "Add a few images of each."
+        )
+
+
+def remember(strategy: Strategy, state: State, images: Ingested, engine: Engine) -> Strategy:
+    """Fill the memory from `images`, and return the strategy as it suits the network."""
+    assert isinstance(strategy.method, Replay)
+    require_every_class(state.classes, images.labels)
+    given, recipe = labelled(images, state.classes), strategy.recipe
+    with engine.hardware.seeded(strategy.seed, 0, "hold back"):
+        data, held = hold_back(
+            engine.with_features(state, given), state.held_back, recipe.hold_back
+        )
+    task = foresee(strategy, state, [state.classes[label] for label in data.labels.tolist()])
+    engine.run([Remember(strategy.method.selection, task.quota)], task, state, data)
+    state.boundaries, state.held_back = (len(state.classes),), held
+    state.seen = Examples(given.labels, given.ids)
+    return strategy

@@ -1,0 +1,31 @@
+from collections.abc import Iterator
+
+from evenhand.config import Recipe
+from evenhand.core import Method, Stage, Task, Train
+from evenhand.nets.backbone import Style
+from evenhand.nets.heads import CosineHead, Head
+from evenhand.parts.edits import Grow
+from evenhand.parts.losses import CrossEntropy
+from evenhand.parts.statistics import PredictByPrototypes, UpdatePrototypes
+
+
+class SimpleCIL(Method):
+    """The nearest class mean over a frozen backbone; it keeps no images.
+
+    Zhou, Cai, Ye, Zhan and Liu, "Revisiting Class-Incremental Learning with Pre-Trained Models",
+    2023. A backbone that the recipe does not freeze trains on the first task alone.
+    """
+
+    name = "simplecil"
+    style = Style(shortcut="project", signed=True)
+    keeps_images = False
+
+    def head(self, width: int, recipe: Recipe) -> Head:
+        return CosineHead(width)
+
+    def plan(self, task: Task) -> Iterator[Stage]:
+        yield Grow()
+        if task.first and not task.frozen:
+            yield Train(CrossEntropy(), task.schedule)
+        yield UpdatePrototypes()
+        yield PredictByPrototypes()

@@ -1,0 +1,19 @@
+from pydantic import NonNegativeFloat
+
+from evenhand.core import Plan, Plugin, Task
+from evenhand.parts.adjustments import SubtractFromTrueClass, adjusted
+
+
+class ConstantMargin(Plugin):
+    """ItO's control for fc: one margin for all classes, old and new.
+
+    Zhu, Cheng, Zhang and Liu, "Imitating the Oracle", Neural Networks, 2023, Fig. 10. The paper
+    does not give its size.
+    """
+
+    name = "margin"
+
+    size: NonNegativeFloat = 3.0
+
+    def rewrite(self, plan: Plan, task: Task) -> Plan:
+        return adjusted(plan, task, SubtractFromTrueClass(self.size))
