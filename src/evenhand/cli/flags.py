@@ -28,9 +28,7 @@ Spec = Annotated[
 ]
 ImageSize = Annotated[int | None, Option(metavar="N", help="By default, the backbone's own.")]
 Memory = Annotated[int | None, Option(metavar="N", help="Exemplars to keep in all.")]
-MemoryPerClass = Annotated[
-    int | None, Option(metavar="N", help="Exemplars to keep of each class; 20 by default.")
-]
+MemoryPerClass = Annotated[int | None, Option(metavar="N", help="Exemplars to keep of each class.")]
 Seed = Annotated[int | None, Option(metavar="N", help="Of every random choice.")]
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings, as --set names them.")]
 SkipUnreadable = Annotated[

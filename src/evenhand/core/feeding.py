@@ -1,7 +1,7 @@
 """From a task's images to a step's input: which examples, in what order, and shown how."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import ceil
 from typing import ClassVar, NamedTuple, Protocol
 
@@ -16,8 +16,23 @@ from evenhand.data.examples import Examples
 class Pool:
     """The examples of a stage. This one is the task's images and the exemplars, D ∪ M."""
 
+    top_up: bool = field(default=True, kw_only=True)
+
     def __call__(self, data: Examples, memory: Examples) -> Examples:
-        return data + memory
+        return topped_up(data + memory, memory) if self.top_up else data + memory
+
+
+def topped_up(examples: Examples, memory: Examples) -> Examples:
+    """Repeat each class that has at most half as many examples as a usual class has exemplars.
+
+    Methods assume that the new classes outnumber the old, and would lose a class of a few images.
+    No protocol of the papers has one.
+    """
+    if not len(memory):
+        return examples
+    usual = memory.labels.unique(return_counts=True)[1].median()
+    repeats = (usual // examples.labels.bincount()[examples.labels]).clamp(min=1)
+    return examples[torch.arange(len(examples)).repeat_interleave(repeats)]
 
 
 @dataclass(frozen=True)

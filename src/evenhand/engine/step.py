@@ -118,13 +118,17 @@ def _unfreeze(network: Network, stage: Train) -> dict[str, nn.Parameter]:
 
 def _optimiser(weights: Mapping[str, nn.Parameter], stage: Train) -> torch.optim.Optimizer:
     schedule = stage.schedule
-    scales: dict[float, list[nn.Parameter]] = {}
+    members: dict[tuple[float, float], list[nn.Parameter]] = {}
     for name, weight in weights.items():
         scale = schedule.backbone_lr_scale if name.startswith("backbone.") else 1.0
-        scales.setdefault(scale, []).append(weight)
-    groups = [{"params": members, "lr_scale": scale} for scale, members in scales.items()]
-    decay = schedule.weight_decay
+        # The papers' SGD decays everything. AdamW, as is usual, spares biases, norms and scales.
+        spared = schedule.optimiser == "adamw" and weight.ndim < 2
+        members.setdefault((scale, 0.0 if spared else schedule.weight_decay), []).append(weight)
+    groups = [
+        {"params": params, "lr_scale": scale, "weight_decay": decay}
+        for (scale, decay), params in members.items()
+    ]
     if schedule.optimiser == "sgd":
-        return torch.optim.SGD(groups, momentum=schedule.momentum, weight_decay=decay, fused=True)
+        return torch.optim.SGD(groups, momentum=schedule.momentum, fused=True)
     adam = torch.optim.AdamW if schedule.optimiser == "adamw" else torch.optim.Adam
-    return adam(groups, betas=(schedule.momentum, 0.999), weight_decay=decay, fused=True)
+    return adam(groups, betas=(schedule.momentum, 0.999), fused=True)

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
-from evenhand.core import Method, Stage, Task, Train
+from evenhand.core import Method, Stage, Task
 from evenhand.parts.edits import Grow
-from evenhand.parts.losses import loss_without_memory
+from evenhand.parts.memoryless import without_memory
 
 
 class Finetune(Method):
@@ -12,4 +12,4 @@ class Finetune(Method):
 
     def plan(self, task: Task) -> Iterator[Stage]:
         yield Grow()
-        yield Train(loss_without_memory(task), task.schedule)
+        yield without_memory(task)

@@ -2,9 +2,9 @@ from collections.abc import Iterator
 
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from evenhand.core import Method, Stage, Task, Train
+from evenhand.core import Method, Stage, Task
 from evenhand.parts.edits import Grow
-from evenhand.parts.losses import loss_without_memory
+from evenhand.parts.memoryless import without_memory
 from evenhand.parts.terms import Distillation
 
 
@@ -22,4 +22,4 @@ class LwF(Method):
     def plan(self, task: Task) -> Iterator[Stage]:
         terms = () if task.first else (Distillation(self.temperature, weight=self.lam),)
         yield Grow()
-        yield Train(loss_without_memory(task), task.schedule, terms)
+        yield without_memory(task, terms)

@@ -3,7 +3,7 @@ from typing import Literal, Self
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from evenhand.core import Replay, Stage, Task, Train
+from evenhand.core import Pool, Replay, Stage, Task, Train
 from evenhand.core.method import Selection
 from evenhand.parts.adjustments import AddLogPrior
 from evenhand.parts.edits import DivideByPrior, Grow
@@ -42,6 +42,7 @@ class NeCa(Replay):
                 schedule,
                 terms=(Distillation(self.temperature, weight=lam),) if self.distil else (),
                 adjustments=(AddLogPrior(self.mu),) if self.calibrate == "training" else (),
+                pool=Pool(top_up=False),  # the prior already allows for a scarce class
             )
         if self.calibrate == "prediction":
             yield DivideByPrior()

@@ -34,7 +34,7 @@ class PODNet(Replay):
     balance_lr: PositiveFloat = 0.05
 
     def head(self, width: int, recipe: Recipe) -> Head:
-        return CosineHead(width, self.proxies)
+        return CosineHead(width, self.proxies, scale=recipe.feature_norm or 1.0)
 
     def plan(self, task: Task) -> Iterator[Stage]:
         loss = NCA() if self.loss == "nca" else CrossEntropy()

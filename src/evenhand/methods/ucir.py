@@ -28,7 +28,7 @@ class UCIR(Replay):
     imprint: bool = True
 
     def head(self, width: int, recipe: Recipe) -> Head:
-        return CosineHead(width)
+        return CosineHead(width, scale=recipe.feature_norm or 1.0)
 
     def plan(self, task: Task) -> Iterator[Stage]:
         yield Grow()

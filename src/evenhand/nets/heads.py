@@ -107,11 +107,13 @@ class CosineHead(Head):
 
     kind = "cosine"
 
-    def __init__(self, width: int, proxies: int = 1, old: int = 0, new: int = 0) -> None:
+    def __init__(
+        self, width: int, proxies: int = 1, old: int = 0, new: int = 0, scale: float = 1.0
+    ) -> None:
         super().__init__()
         self.old = nn.Parameter(torch.zeros(old, proxies, width))
         self.new = nn.Parameter(torch.zeros(new, proxies, width))
-        self.scale = nn.Parameter(torch.ones(()))
+        self.scale = nn.Parameter(torch.tensor(scale))
 
     def forward(self, features: Tensor) -> Tensor:
         return self.scale * self.cosines(features)

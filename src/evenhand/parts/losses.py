@@ -28,13 +28,6 @@ class NewClassCrossEntropy(Loss):
         return F.cross_entropy(logits[:, batch.n_old :], batch.labels - batch.n_old)
 
 
-def loss_without_memory(task: Task) -> Loss:
-    """Among the new classes, unless that would teach nothing or leave out some of the labels."""
-    if task.first or task.revisits or task.n_new == 1:
-        return CrossEntropy()
-    return NewClassCrossEntropy()
-
-
 @dataclass(frozen=True)
 class NCA(Loss):
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from evenhand.config import Schedule
 from evenhand.core import Pool, Sampler
-from evenhand.core.feeding import shuffled, steps_for
+from evenhand.core.feeding import shuffled, steps_for, topped_up
 from evenhand.data.examples import Examples
 
 
@@ -16,7 +16,7 @@ class Memory(Pool):
     """The exemplars alone."""
 
     def __call__(self, data: Examples, memory: Examples) -> Examples:
-        return memory
+        return topped_up(memory, memory)
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Validation(Pool):
             order = group.ids.argsort(stable=True)
             others = order[self.per_class :] if len(group) > self.per_class else order
             kept.append(group[others if self.rest else order[: self.per_class]])
-        return Examples.join(kept)
+        return topped_up(Examples.join(kept), memory) if self.rest else Examples.join(kept)
 
 
 @dataclass(frozen=True)

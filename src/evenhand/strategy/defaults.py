@@ -7,14 +7,20 @@ SPEC = "neca"
 BACKBONE = "hf:facebook/dinov2-small"
 
 
-def recipe_for(backbone: str) -> Recipe:
+def recipe_for(backbone: str, keeps_exemplars: bool) -> Recipe:
     if not is_pretrained(backbone):
         return Recipe(backbone=backbone, hold_back=5)
     return Recipe(
         backbone=backbone,
         hold_back=5,
+        memory_per_class=40,
         unfreeze=0,
         feature_norm=16.0,
-        backbone_lr_scale=0.01,
         min_steps=200,
+        # Adam's steps do not shrink with NeCa's 1 − λ, so one new class among many is learned.
+        optimiser="adamw",
+        lr=0.01,
+        backbone_lr_scale=0.002,
+        # Without exemplars, nothing would hold the old classes' rows up against the decay.
+        weight_decay=2.0 if keeps_exemplars else 0.0,
     )

@@ -30,9 +30,10 @@ class Strategy:
         """The defaults under each of `layers` in turn."""
         given = {key: value for layer in layers for key, value in layer.items()}
         spec = Spec.parse(given.get("spec", defaults.SPEC))
-        recipe = defaults.recipe_for(str(given.get("recipe.backbone", defaults.BACKBONE)))
+        method, backbone = METHODS[spec.method](), given.get("recipe.backbone", defaults.BACKBONE)
+        recipe = defaults.recipe_for(str(backbone), method.keeps_exemplars)
         plugins = tuple(PLUGINS[name]() for name in spec.plugins)
-        strategy = cls(spec, METHODS[spec.method](), plugins, recipe)
+        strategy = cls(spec, method, plugins, recipe)
         for layer in layers:
             strategy = strategy._under(layer)
         strategy._check()

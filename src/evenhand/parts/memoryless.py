@@ -1,0 +1,38 @@
+"""Training when there is no image of any old class."""
+
+from dataclasses import dataclass
+
+import torch.nn.functional as F
+
+from evenhand.core import Edit, Stage, Task, Term, Train, Workbench
+from evenhand.nets.heads import LinearHead
+from evenhand.parts.losses import CrossEntropy, NewClassCrossEntropy
+
+MISSED = 0.1  # the share of a lone class's own images that it is allowed to lose
+
+
+def without_memory(task: Task, terms: tuple[Term, ...] = ()) -> Stage:
+    """Cross-entropy among the new classes, unless that leaves out labels or teaches nothing."""
+    if task.first or task.revisits:
+        return Train(CrossEntropy(), task.schedule, terms)
+    if task.n_new == 1:
+        return PlaceLoneClass()
+    return Train(NewClassCrossEntropy(), task.schedule, terms)
+
+
+@dataclass(frozen=True)
+class PlaceLoneClass(Edit):
+    """Point the new row along its class's mean feature, and raise it until it wins most of them.
+
+    With no image to tell it apart from, any loss would give the new class every image.
+    """
+
+    def __call__(self, bench: Workbench) -> None:
+        head = bench.state.model.head
+        assert isinstance(head, LinearHead)
+        features = bench.features(bench.data)
+        direction = F.normalize(head.inputs(features).mean(dim=0), dim=0)
+        head.weight[-1] = head.weight[:-1].norm(dim=1).mean() * direction
+        logits = head(features)
+        lead = logits[:, -1] - logits[:, :-1].amax(dim=1)
+        head.bias[-1] -= lead.quantile(MISSED) - 1e-3
