@@ -12,7 +12,14 @@ from evenhand.nets.backbones import create_backbone, is_pretrained, rebuild_back
 from evenhand.nets.resnet import ResNet
 
 AT_32 = Preprocessing(size=32, resize=32)
-RESNET = {"kind": "resnet", "depth": 1, "widths": [8], "shortcut": "pad", "signed": False}
+RESNET = {
+    "kind": "resnet",
+    "depth": 1,
+    "widths": [8],
+    "shortcut": "pad",
+    "signed": False,
+    "pooled": False,
+}
 
 
 def test_the_list_has_built_in_and_pretrained_names():

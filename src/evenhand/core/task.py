@@ -55,6 +55,11 @@ class Task:
         return self.n_fresh > self.n_new
 
     @property
+    def lone(self) -> bool:
+        """Whether all that it brings is one new class, to a model that knows others."""
+        return not self.first and self.n_fresh == self.n_new == 1
+
+    @property
     def old_share(self) -> float:
         """The share of classes that it brings no images of: the papers' λ = C_o/C."""
         return 1 - self.n_fresh / self.n_classes

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 
+from evenhand.config.overrides import Overrides
 from evenhand.core import MODEL, Replay, State
 from evenhand.data.examples import Examples
 from evenhand.data.holding_back import hold_back
@@ -18,6 +19,7 @@ from evenhand.nets.heads import LinearHead
 from evenhand.nets.network import Network
 from evenhand.parts.memory import Remember
 from evenhand.strategy import Strategy
+from evenhand.strategy.defaults import recipe_for
 
 
 def adopted_state(strategy: Strategy, weights: Path, classes: Sequence[str]) -> State:
@@ -60,8 +62,8 @@ def require_every_class(classes: Sequence[str], labels: Sequence[str]) -> None:
         )
 
 
-def remember(strategy: Strategy, state: State, images: Ingested, engine: Engine) -> Strategy:
-    """Fill the memory from `images`, and return the strategy as it suits the network."""
+def remember(strategy: Strategy, state: State, images: Ingested, engine: Engine) -> None:
+    """Fill the memory from `images`, and hold some back."""
     assert isinstance(strategy.method, Replay)
     require_every_class(state.classes, images.labels)
     given, recipe = labelled(images, state.classes), strategy.recipe
@@ -73,4 +75,17 @@ def remember(strategy: Strategy, state: State, images: Ingested, engine: Engine)
     engine.run([Remember(strategy.method.selection, task.quota)], task, state, data)
     state.boundaries, state.held_back = (len(state.classes),), held
     state.seen = Examples(given.labels, given.ids)
-    return strategy
+
+
+def suited_defaults(strategy: Strategy, state: State) -> Overrides:
+    """A pretrained backbone's defaults are for features of one length, and these keep their own."""
+    usual = recipe_for(strategy.recipe.backbone, keeps_exemplars=True)
+    if usual.feature_norm is None or strategy.recipe.optimiser != usual.optimiser:
+        return {}
+    assert state.memory.features is not None
+    longer = max(state.memory.features.norm(dim=1).mean().item() / usual.feature_norm, 1e-3)
+    return {
+        "recipe.lr": usual.lr / longer,
+        "recipe.weight_decay": usual.weight_decay * longer,
+        "recipe.backbone_lr_scale": usual.backbone_lr_scale * longer,
+    }

@@ -23,7 +23,7 @@ from evenhand.engine import Engine, Hardware
 from evenhand.engine.inference import embed
 from evenhand.errors import DataError, EvenhandWarning, ModelError, SettingsError
 from evenhand.export import export
-from evenhand.learner.adoption import adopted_state, remember, require_every_class
+from evenhand.learner.adoption import adopted_state, remember, require_every_class, suited_defaults
 from evenhand.learner.evaluation import Evaluation, score
 from evenhand.learner.lesson import blank_state, foresee, labelled, teach
 from evenhand.learner.prediction import Prediction, predictions
@@ -119,15 +119,17 @@ class Learner:
         `exemplars` holds some images of each. It predicts as before until it learns more.
         """
         learner = cls(path, device=device, precision=precision, progress=progress)
-        strategy = Strategy.create({"recipe.feature_norm": None}, *layers(options))
+        given = [{"recipe.feature_norm": None}, *layers(options)]
+        strategy = Strategy.create(*given)
         with learner._folder.writing():
             learner._require_unlearned()
             classes, source = class_list(class_names), open_labelled(exemplars)
             require_every_class(classes, source.labels)
             state = adopted_state(strategy, Path(weights), classes)
             images = learner._ingest_for_training(source, state, skip_unreadable)
+            remember(strategy, state, images, learner._engine(strategy))
+            strategy = Strategy.create(suited_defaults(strategy, state), *given)
             strategy = strategy.seeing(state.model.preprocessing)
-            strategy = remember(strategy, state, images, learner._engine(strategy))
             learner._folder.commit(strategy.settings(), save_state(learner._folder, state))
             learner._folder.tidy()
         return learner

@@ -6,6 +6,7 @@ from evenhand.core import Method, Stage, Task, Train
 from evenhand.nets.backbone import Style
 from evenhand.parts.edits import Grow
 from evenhand.parts.losses import sigmoid_loss
+from evenhand.parts.memoryless import PlaceLoneClass
 
 
 class LwFMC(Method):
@@ -22,4 +23,5 @@ class LwFMC(Method):
 
     def plan(self, task: Task) -> Iterator[Stage]:
         yield Grow()
-        yield Train(sigmoid_loss(task, self.weight), task.schedule)
+        loss = sigmoid_loss(task, self.weight)
+        yield PlaceLoneClass() if task.lone else Train(loss, task.schedule)

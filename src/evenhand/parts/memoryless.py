@@ -13,11 +13,10 @@ MISSED = 0.1  # the share of a lone class's own images that it is allowed to los
 
 def without_memory(task: Task, terms: tuple[Term, ...] = ()) -> Stage:
     """Cross-entropy among the new classes, unless that leaves out labels or teaches nothing."""
-    if task.first or task.revisits:
-        return Train(CrossEntropy(), task.schedule, terms)
-    if task.n_new == 1:
+    if task.lone:
         return PlaceLoneClass()
-    return Train(NewClassCrossEntropy(), task.schedule, terms)
+    loss = CrossEntropy() if task.first or task.revisits else NewClassCrossEntropy()
+    return Train(loss, task.schedule, terms)
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ class DistilledDataEffect(Plugin):
     def _with_neighbours(self, main: Train) -> Train:
         if main.loss.softmax == "none":
             raise SettingsError(
-                "dde averages softmaxes over the classes, and this method's loss has none. "
-                "Use it on a method such as ucir."
+                "The plug-in dde averages softmaxes over the classes, and this method's loss has "
+                "none. Use it on a method such as ucir."
             )
         return main.but(loss=JointPrediction(main.loss), views=Neighbours(self.neighbours))

@@ -1,9 +1,13 @@
 """What a model is, read from its manifests alone."""
 
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from evenhand.errors import EvenhandWarning, ModelError
 from evenhand.store.folder import ModelFolder
+from evenhand.store.manifest import Manifest
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Info:
     @classmethod
     def of(cls, folder: ModelFolder) -> "Info":
         current = folder.manifest()
-        manifests = [folder.manifest(version) for version in folder.versions() if version]
+        manifests = list(_readable(folder))
         return cls(
             version=current.version,
             classes=list(current.contents.classes),
@@ -52,3 +56,12 @@ class Info:
                 for m in manifests
             ],
         )
+
+
+def _readable(folder: ModelFolder) -> Iterator[Manifest]:
+    """A damaged version that is not the current one must not hide the rest."""
+    for version in filter(None, folder.versions()):
+        try:
+            yield folder.manifest(version)
+        except ModelError as error:
+            warnings.warn(str(error), EvenhandWarning, stacklevel=2)

@@ -20,7 +20,7 @@ def recipe_for(backbone: str, keeps_exemplars: bool) -> Recipe:
         # Adam's steps do not shrink with NeCa's 1 − λ, so one new class among many is learned.
         optimiser="adamw",
         lr=0.01,
-        backbone_lr_scale=0.002,
+        backbone_lr_scale=0.005,
         # Without exemplars, nothing would hold the old classes' rows up against the decay.
         weight_decay=2.0 if keeps_exemplars else 0.0,
     )

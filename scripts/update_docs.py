@@ -1,0 +1,111 @@
+"""Fill in the docs' generated blocks from the code and from the result files.
+
+A block runs from a comment such as `<!-- results: cifar100-mini er neca -->` to `<!-- end -->`.
+"""
+
+import json
+import re
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from evenhand.bench.preset import Preset, preset_summaries
+from evenhand.bench.results import RESULT, read_json
+from evenhand.bench.table import spread
+from evenhand.errors import SettingsError
+from evenhand.methods import METHODS
+from evenhand.plugins import BUNDLES, PLUGINS
+from evenhand.strategy import Strategy
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"(<!-- (\w+):([^>]*)-->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = ["| " + " | ".join(cells) + " |" for cells in [header, *rows]]
+    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]]) + "\n"
+
+
+def results(folder: str, *cases: str) -> str:
+    """A case that ends in @N is shown with seed N alone."""
+    measures, rows = ["last", "average", "old", "new"], []
+    for case, _, seed in (each.partition("@") for each in cases):
+        files = sorted((ROOT / "results" / folder / case).glob(f"seed-{seed or '*'}/{RESULT}"))
+        runs = [read_json(file) for file in files]
+        others = [
+            f"{name.upper()} {spread([run['readouts'][name]['last'] for run in runs])}"
+            for name in runs[0]["readouts"]
+            if name != runs[0]["readout"]
+        ]
+        cells = [spread([run[key] for run in runs]) for key in measures]
+        rows.append([f"`{case}`", str(len(runs)), *cells, ", ".join(others)])
+    return table(["method", "seeds", *measures, "last by other read-outs"], rows)
+
+
+def pairs() -> str:
+    names, reasons = [*BUNDLES, *PLUGINS], list[str]()
+
+    def verdict(spec: str) -> str:
+        with warnings.catch_warnings(record=True) as doubts:
+            warnings.simplefilter("always")
+            try:
+                Strategy.create({"spec": spec, "recipe.backbone": "resnet32"})
+            except SettingsError as refusal:
+                word, text = "no", str(refusal).removeprefix(f"{spec} cannot run: ")
+            else:
+                if not doubts:
+                    return "yes"
+                word, text = "warns", str(doubts[0].message).removeprefix(f"In {spec}, ")
+        text = re.sub(
+            r"^\S+ has no training stage for \S+", "it has no training stage for this", text
+        )
+        reasons.extend({text}.difference(reasons))
+        return f"{word} ({reasons.index(text) + 1})"
+
+    rows = [[f"`{host}`", *(verdict(f"{host}+{name}") for name in names)] for host in METHODS]
+    notes = "".join(
+        f"{number}. {text[0].upper()}{text[1:]}\n" for number, text in enumerate(reasons, start=1)
+    )
+    return table(["host", *(f"`{name}`" for name in names)], rows) + "\n" + notes
+
+
+def presets() -> str:
+    rows = []
+    for name, summary in preset_summaries().items():
+        paper = Preset.load(name).paper
+        rows.append([f"`{name}`", summary, re.split("[:;]", paper.source)[0] if paper else ""])
+    return table(["preset", "what", "source"], rows)
+
+
+def defaults() -> str:
+    recipes = [
+        Strategy.create({"recipe.backbone": backbone}).recipe.model_dump(mode="json")
+        for backbone in ("hf:facebook/dinov2-small", "resnet32")
+    ]
+    rows = [
+        [
+            f"`recipe.{key}`",
+            *(json.dumps(recipe[key]).replace("null", "none") for recipe in recipes),
+        ]
+        for key in recipes[0]
+        if key not in ("first", "backbone")
+    ]
+    return table(["setting", "pretrained backbone", "built-in backbone"], rows)
+
+
+def filled(text: str) -> str:
+    makers = {"results": results, "pairs": pairs, "presets": presets, "defaults": defaults}
+
+    def block(found: re.Match[str]) -> str:
+        return found[1] + makers[found[2]](*found[3].split()) + found[4]  # type: ignore[operator]
+
+    return BLOCK.sub(block, text)
+
+
+def pages() -> list[Path]:
+    return [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+if __name__ == "__main__":
+    for page in pages():
+        page.write_text(filled(page.read_text(encoding="utf-8")), encoding="utf-8")

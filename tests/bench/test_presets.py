@@ -1,0 +1,58 @@
+import pytest
+
+from evenhand import SettingsError
+from evenhand.bench.benchmark import Benchmark
+from evenhand.bench.preset import Preset, preset_summaries
+from evenhand.bench.protocol import Protocol
+from evenhand.cli.app import app
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", preset_summaries())
+def test_every_preset_passes_a_dry_run(name, capsys):
+    app(["bench", name, "--dry-run"], standalone_mode=False)
+    printed, preset = capsys.readouterr().out, Preset.load(name)
+    assert preset.summary
+    assert "Train (main)" in printed
+    for case in preset.paper.figures if preset.paper else ():
+        assert f"\n{case}: " in printed
+
+
+def test_the_class_order_is_the_literatures():
+    protocol = Protocol(dataset="cifar100", classes=12, first=7, increment=3)
+    assert protocol.tasks() == [[68, 56, 78, 8, 23, 84, 90], [65, 74, 76], [40, 89]]
+
+
+def test_a_sweep_is_every_combination(tmp_path):
+    text = (
+        'extends = "demo"\nmethods = ["neca"]\n[sweep]\nmethod.mu = [0.5, 2]\nprotocol.first = [4]'
+    )
+    (file := tmp_path / "mine.toml").write_text(text)
+    cases = Benchmark.create(Preset.load(str(file))).cases
+    assert [case.name for case in cases] == ["mu=0.5,first=4/neca", "mu=2,first=4/neca"]
+    assert [(case.strategy.method.mu, case.protocol.first) for case in cases] == [(0.5, 4), (2, 4)]
+
+
+def test_each_of_itos_hosts_keeps_its_own_recipe():
+    cases = {c.name: c.strategy for c in Benchmark.create(Preset.load("ito-imagenet100-5")).cases}
+    assert [cases[spec].recipe.epochs for spec in ("er", "ucir", "podnet+ito")] == [70, 90, 160]
+    assert (cases["ucir"].recipe.decay, cases["ucir+ito"].recipe.decay) == ("step", "cosine")
+    assert cases["ucir+ito"].plugins[0].lam == 0.05
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "message"),
+    [
+        ("cifar100-mni", {}, "Did you mean 'cifar100-mini'"),
+        ("demo", {"overrides": {"wc.rho": 0.1}}, "Unknown setting 'wc.rho'"),
+        ("demo", {"overrides": {"protocol.classes": 11}}, "between first"),
+        ("demo", {"overrides": {"protocol.dataset": "cifar"}}, "Did you mean 'cifar100'"),
+        ("demo", {"overrides": {"recipe.memory": 9}}, "each of 10 classes"),
+        ("demo", {"methods": ["lwf+fc"]}, "keeps none"),
+        ("demo", {"variants": ["V1"]}, "no variants"),
+        ("neca-mu", {"overrides": {"method.mu": 3.0}}, "varies method.mu itself"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_data_is_read(name, changes, message):
+    with pytest.raises(SettingsError, match=message):
+        Benchmark.create(Preset.load(name), **changes)

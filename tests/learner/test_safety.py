@@ -1,0 +1,133 @@
+"""Whatever happens to an update, the last version stays whole."""
+
+import errno
+import multiprocessing
+import os
+import random
+import shutil
+import signal
+import sys
+
+import pytest
+from small import learner
+
+from evenhand import EvenhandWarning, Learner, ModelError
+from evenhand.store.folder import ModelFolder
+from evenhand.testing import swatches
+
+UPDATE = swatches({2: 20, 3: 20}, seed=1)
+PROBE = swatches({0: 2, 2: 2}, seed=2)[0]
+
+
+def update(path):
+    return Learner(path, device="cpu", progress=False).learn(UPDATE)
+
+
+def files(path):
+    """Those that are named by their content."""
+    return sorted(file.name for file in (path / "tensors").iterdir())
+
+
+class Moments:
+    """Counts the calls that Evenhand's own code makes, and kills the process at one of them."""
+
+    def __init__(self, fatal=None):
+        self.count, self.fatal, self.saving = 0, fatal, None
+
+    def __call__(self, frame, event, _):
+        if frame.f_globals.get("__name__", "").startswith("evenhand"):
+            self.count += 1
+            if frame.f_code.co_name == "save_state":
+                self.saving = self.saving or self.count
+            if self.count == self.fatal:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    def watch(self, path):
+        sys.setprofile(self)
+        try:
+            update(path)
+        finally:
+            sys.setprofile(None)
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    """A model before an update, the same after it, and the moments of that update."""
+    root = tmp_path_factory.mktemp("models")
+    learner(root / "before", "podnet+ito", [{0: 20, 1: 20}])
+    update(shutil.copytree(root / "before", root / "warm"))  # a first call does some things once
+    (moments := Moments()).watch(shutil.copytree(root / "before", root / "after"))
+    return root / "before", root / "after", moments
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it forks")
+@pytest.mark.parametrize("seed", range(20))
+def test_after_a_kill_the_same_command_ends_as_an_unbroken_one(models, seed, tmp_path):
+    before, after, moments = models
+    path = shutil.copytree(before, tmp_path / "m")
+    moment = random.Random(seed).randrange(moments.saving if seed % 2 else 1, moments.count)
+    victim = multiprocessing.get_context("fork").Process(target=Moments(moment).watch, args=[path])
+    victim.start()
+    victim.join()
+    assert victim.exitcode == -signal.SIGKILL
+
+    survivor = Learner.load(path, device="cpu", progress=False)
+    whole = Learner.load({1: before, 2: after}[survivor.version], device="cpu", progress=False)
+    assert survivor.predict(PROBE) == whole.predict(PROBE)
+    update(path)
+    ModelFolder(path).verify(1)
+    assert ModelFolder(path).manifest().contents == ModelFolder(after).manifest().contents
+    assert (survivor.version, files(path)) == (2, files(after))
+
+
+@pytest.mark.parametrize("writes", [0, 3, 9, 15, 21, 23])
+def test_after_a_full_disk_it_does_too(models, writes, tmp_path, monkeypatch):
+    before, after, _ = models
+    path, room = shutil.copytree(before, tmp_path / "m"), iter(range(writes))
+
+    def fsync(descriptor):
+        if next(room, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
+        with pytest.raises(ModelError, match=r"No space left.*intact"):
+            update(path)
+    ModelFolder(path).verify()
+    update(path)
+    assert ModelFolder(path).manifest().contents == ModelFolder(after).manifest().contents
+
+
+def test_a_second_writer_is_refused_and_a_reader_is_not(models, tmp_path):
+    path = shutil.copytree(models[1], tmp_path / "m")
+    with ModelFolder(path).writing():
+        for change in (update, lambda path: Learner(path).rollback()):
+            with pytest.raises(ModelError, match="Another process is writing"):
+                change(path)
+        assert len(Learner.load(path).predict(PROBE)) == 4
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[: len(b) // 2], lambda b: b[:-2] + b"!!", None])
+def test_every_damaged_file_is_named(models, damage, tmp_path):
+    path = shutil.copytree(models[0], tmp_path / "m")
+    for file in [file for file in path.rglob("[!.]*.*") if file.name != "0.json"]:
+        content = file.read_bytes()
+        file.write_bytes(damage(content)) if damage else file.unlink()
+        with pytest.raises(ModelError, match=f"{file.name} is damaged"):
+            update(path)
+        file.write_bytes(content)
+
+
+def test_a_damaged_version_can_be_rolled_back_from(models, tmp_path):
+    path = shutil.copytree(models[1], tmp_path / "m")
+    (path / "versions" / "2.json").write_text("{")
+    assert Learner(path).rollback(to=1) == 1
+    with pytest.warns(EvenhandWarning, match=r"2\.json is damaged"):
+        assert Learner.load(path).info().classes == ["class 0", "class 1"]
+
+
+def test_a_folder_of_other_things_is_not_written_to(tmp_path):
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(ModelError, match="is not a model"):
+        update(tmp_path)
+    assert [file.name for file in tmp_path.iterdir()] == ["notes.txt"]

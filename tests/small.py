@@ -1,0 +1,104 @@
+"""Small models, tasks and folders of photos."""
+
+from dataclasses import replace
+
+import torch
+from PIL import Image
+
+from evenhand import Learner
+from evenhand.config import Preprocessing, Recipe
+from evenhand.core import MODEL, Batch, State, Task, Workbench
+from evenhand.data.examples import Examples
+from evenhand.engine import Engine, Hardware
+from evenhand.learner.lesson import foresee
+from evenhand.nets.backbone import Backbone
+from evenhand.nets.network import Network, Outputs
+from evenhand.testing import RECIPE, swatches
+
+CPU = Hardware(torch.device("cpu"), "fp32")
+QUICK = RECIPE | {"recipe.first.epochs": 2, "recipe.min_steps": 0}
+QUICK_FLAGS = [word for key, value in QUICK.items() for word in ("--set", f"{key}={value}")]
+
+
+def learner(path, method="neca", tasks=(), **settings):
+    """A model of 8 px that has learned `tasks`, each a count of swatches by class."""
+    given = QUICK | {key.replace("__", "."): value for key, value in settings.items()}
+    model = Learner.create(path, method=method, settings=given, progress=False, precision="fp32")
+    for number, counts in enumerate(tasks):
+        model.learn(swatches(counts, seed=number))
+    return model
+
+
+def photos(folder, counts, seed=0, names=None):
+    """Save swatches as a folder for each class."""
+    for number, (image, label) in enumerate(zip(*swatches(counts, seed), strict=True)):
+        home = folder / (names or {}).get(label, label)
+        home.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(home / f"{number}.png")
+    return folder
+
+
+def task(images, exemplars=None, boundaries=(), **recipe):
+    return Task(Recipe(**recipe), boundaries, images, exemplars or (0,) * len(images))
+
+
+class Features(Backbone):
+    """Stands for a frozen backbone whose features the test supplies."""
+
+    def __init__(self, width):
+        super().__init__()
+        self.width, self.preprocessing = width, Preprocessing(size=8, resize=8)
+
+    def forward(self, images):
+        raise AssertionError("The features were given.")
+
+    def structure(self):
+        return {}
+
+    def blocks(self):
+        return []
+
+
+def examples(features, labels):
+    features = torch.as_tensor(features, dtype=torch.float32)
+    return Examples(torch.as_tensor(labels), torch.randint(2**62, (len(features),)), None, features)
+
+
+def network(head, width=2, **values):
+    """`head` over given features, with some of its tensors set."""
+    made = Network(Features(width), head)
+    made.offset = torch.zeros(head(torch.ones(1, width)).shape[1])
+    for name, value in values.items():
+        getattr(head, name).data.copy_(torch.tensor(value))
+    return made
+
+
+def edit(stage, model, facts, data=None, state=None):
+    state = state or State({MODEL: model})
+    with torch.no_grad():
+        stage(Workbench(state, facts, data, lambda given, network=MODEL: given.features))
+    return state
+
+
+def batch(logits, labels, *, features=None, taught=None, counts=(), n_old=0, model=None, **more):
+    logits = torch.as_tensor(logits, dtype=torch.float32)
+    features = None if features is None else torch.as_tensor(features, dtype=torch.float32)
+    student = Outputs(logits, features)
+    teacher = taught and replace(student, **{k: torch.tensor(v) for k, v in taught.items()})
+    return Batch(model, student, torch.tensor(labels), torch.tensor(counts), n_old, teacher, **more)
+
+
+class NoCheckpoints:
+    def load(self, key):
+        return None
+
+    def save(self, key, checkpoint):
+        pass
+
+
+def run_task(strategy, state, data):
+    """One task in memory, with the classes named by their numbers."""
+    facts = foresee(strategy, state, [f"{label:03}" for label in data.labels.tolist()])
+    Engine(CPU, 0, NoCheckpoints()).run(strategy.plan(facts), facts, state, data)
+    state.classes = tuple(f"{label:03}" for label in range(facts.n_classes))
+    state.boundaries += (facts.n_classes,)

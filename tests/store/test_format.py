@@ -1,0 +1,82 @@
+"""Each folder in `formats` was saved by the release that began that format. Never remake one."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from evenhand import Learner, ModelError
+from evenhand.bench import table
+from evenhand.bench.results import read_json
+from evenhand.config.limits import MAX_MANIFEST_BYTES
+from evenhand.store.manifest import FORMAT
+from evenhand.testing import swatches
+
+FORMATS = Path(__file__).with_name("formats")
+MODELS = sorted(path.parent for path in FORMATS.glob("*/*/current.json"))
+
+
+def test_the_current_format_has_fixtures():
+    assert str(FORMAT) in {path.parent.name for path in MODELS}
+
+
+@pytest.mark.parametrize("saved", MODELS, ids=lambda path: f"{path.parent.name}-{path.name}")
+def test_a_saved_model_opens_whole(saved, tmp_path):
+    model = Learner.load(shutil.copytree(saved, tmp_path / "m"), device="cpu", progress=False)
+    expected = json.loads(saved.with_suffix(".json").read_text(encoding="utf-8"))
+    found = model.predict(swatches({0: 1, 1: 1, 2: 1}, seed=9)[0], top=3)
+    assert [dict(each.top) for each in found] == [pytest.approx(e, abs=1e-4) for e in expected]
+    update = model.learn(swatches({3: 10}, seed=3))
+    assert (update.version, update.old_images) == (3, 6)
+    assert model.rollback(to=1) == 1
+
+
+@pytest.mark.parametrize("saved", sorted(FORMATS.glob("*/result.json")))
+def test_a_saved_result_opens(saved):
+    result = read_json(saved)
+    assert table.rows({"neca": [result]})[0][3] == f"{result['last']:.2f}"
+
+
+@pytest.fixture
+def model(tmp_path):
+    return shutil.copytree(MODELS[0], tmp_path / "m")
+
+
+def rewrite(model, change):
+    """Change the current manifest, and make its checksum agree."""
+    manifest, pointer = (
+        json.loads((model / n).read_bytes()) for n in ("versions/2.json", "current.json")
+    )
+    change(manifest)
+    (model / "versions/2.json").write_bytes(content := json.dumps(manifest).encode())
+    pointer["versions"]["2"] = hashlib.sha256(content).hexdigest()
+    (model / "current.json").write_text(json.dumps(pointer))
+
+
+def test_a_newer_format_is_refused_by_number(model):
+    rewrite(model, lambda manifest: manifest.update(format=FORMAT + 1, contents="anything"))
+    with pytest.raises(ModelError, match=f"format {FORMAT + 1}.*up to {FORMAT}. Upgrade"):
+        Learner.load(model)
+
+
+def test_a_manifest_over_the_limit_is_refused_unread(model):
+    with (model / "versions/2.json").open("ab") as file:
+        file.truncate(MAX_MANIFEST_BYTES + 1)
+    with pytest.raises(ModelError, match="over the limit of 64 MiB"):
+        Learner.load(model)
+
+
+def test_a_name_in_a_manifest_is_never_imported(model):
+    def change(manifest):
+        manifest["contents"]["networks"]["model"]["structure"]["head"]["kind"] = "torch.nn.Linear"
+
+    rewrite(model, change)
+    with pytest.raises(ModelError, match="cannot rebuild"):
+        Learner.load(model)
+
+
+def test_a_model_holds_only_json_and_safetensors():
+    kinds = {file.suffix for model in MODELS for file in model.rglob("[!.]*") if file.is_file()}
+    assert kinds == {".json", ".safetensors"}

@@ -1,0 +1,83 @@
+import re
+import runpy
+import subprocess
+import sys
+
+import pytest
+from update_docs import ROOT, filled, pages
+
+from evenhand import SettingsError
+from evenhand.config import Recipe
+from evenhand.methods import METHODS
+from evenhand.plugins import PLUGINS
+from evenhand.strategy import Strategy
+from evenhand.strategy.spec import method_summaries
+
+
+def text(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def code(name, language="python"):
+    return re.findall(f"```{language}\n(.*?)```", text(name), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", pages(), ids=lambda page: page.name)
+def test_generated_blocks_are_current_and_links_lead_somewhere(page):
+    content = page.read_text(encoding="utf-8")
+    assert filled(content) == content, "run `make docs`"
+    for target in re.findall(r"\]\((?!http)([^)#]+)", content):
+        assert (page.parent / target).exists()
+
+
+@pytest.mark.parametrize("kind", [*METHODS.values(), *PLUGINS.values()], ids=lambda kind: kind.name)
+def test_each_method_has_a_section_with_its_settings(kind):
+    section = text("methods.md").partition(f"### `{kind.name}`")[2].partition("\n#")[0]
+    assert section
+    for name in kind.model_fields.keys() - {"selection", "readout"}:
+        assert f"`{name}`" in section
+
+
+def test_each_part_of_the_recipe_is_explained():
+    assert [name for name in Recipe.model_fields if f"`{name}" not in text("settings.md")] == []
+
+
+def test_the_example_of_a_plain_loop_runs_and_cures_the_bias():
+    (example,) = code("functional.md")
+    calibrated, plain = {}, {}
+    exec(example, calibrated)
+    exec(example.replace("y, counts)", "y, counts, mu=0)"), plain)
+    assert calibrated["old_accuracy"] > plain["old_accuracy"] + 0.1
+
+
+def test_functional_needs_only_torch():
+    check = "assert not {'pydantic', 'PIL', 'torchvision', 'rich'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", f"import sys, evenhand.functional; {check}"], check=True)
+
+
+@pytest.fixture
+def guide(tmp_path, monkeypatch, own_registry):
+    """The guide's package, laid out as pip installs it."""
+    module, test = code("extending.md")
+    (tmp_path / "my_methods.py").write_text(module, encoding="utf-8")
+    (tmp_path / "test_mine.py").write_text(test, encoding="utf-8")
+    (info := tmp_path / "my_methods-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: my-methods\nVersion: 1\n")
+    entries = re.sub(r'project\.entry-points\.|"', "", code("extending.md", "toml")[0])
+    (info / "entry_points.txt").write_text(entries)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield tmp_path
+    sys.modules.pop("my_methods", None)
+
+
+def test_the_guides_method_is_found_through_its_entry_point_and_passes_the_suite(guide):
+    strategy = Strategy.create({"spec": "anchor+smooth+ito", "method.strength": 2.0})
+    assert (strategy.method.strength, strategy.plugins[0].amount) == (2, 0.1)
+    runpy.run_path(str(guide / "test_mine.py"))
+
+
+def test_a_broken_package_spoils_only_its_own_method(guide):
+    (guide / "my_methods.py").write_text("import absent")
+    with pytest.raises(SettingsError, match=r"Cannot load anchor.*absent"):
+        Strategy.create({"spec": "anchor"})
+    assert method_summaries().keys() == {*METHODS, "anchor"}
