@@ -1,5 +1,6 @@
 """Small models, tasks and folders of photos."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import torch
@@ -89,6 +90,9 @@ def batch(logits, labels, *, features=None, taught=None, counts=(), n_old=0, mod
 
 
 class NoCheckpoints:
+    def claim(self, key):
+        return nullcontext()
+
     def load(self, key):
         return None
 

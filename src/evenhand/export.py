@@ -36,7 +36,9 @@ def export(
 ) -> float:
     """Returns the most that ONNX Runtime and the network differ by on `samples`, N×H×W×3."""
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
-        raise SettingsError('Exporting needs an extra. Install it: pip install "evenhand[export]".')
+        raise SettingsError(
+            "Exporting needs more packages: pip install onnx onnxruntime onnxscript"
+        )
     if path.suffix.lower() != ".onnx" or path.is_dir():
         raise SettingsError(f"Cannot export to {path}. Name a file that ends in .onnx.")
     if sum(tensor.nbytes for tensor in network.state_dict().values()) > MAX_BYTES:

@@ -1,10 +1,11 @@
 """Progress on standard error: a live bar in a terminal, an occasional line in a log."""
 
+import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Protocol
 
@@ -18,27 +19,33 @@ class Advance(Protocol):
     def __call__(self, amount: int = 1, note: str = "") -> None: ...
 
 
+def is_follower() -> bool:
+    """Under torchrun, only the first process speaks."""
+    return "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("RANK", "0") != "0"
+
+
 @dataclass(frozen=True)
 class Progress:
     """Where long work reports. `title` stands before each description."""
 
     shown: bool = True
     title: str = ""
+    live: bool = True  # processes that share a terminal write lines, not bars
 
     def within(self, title: str) -> "Progress":
-        return Progress(self.shown, f"{self.title}{title}: ")
+        return replace(self, title=f"{self.title}{title}: ")
 
     def say(self, text: str) -> None:
-        if self.shown:
+        if self.shown and not is_follower():
             print(self.title + text, file=sys.stderr, flush=True)
 
     @contextmanager
     def track(self, description: str, total: int) -> Iterator[Advance]:
         """Yield a function to call as each of `total` units of work is done."""
         description = self.title + description
-        if not self.shown:
+        if not self.shown or is_follower():
             yield lambda amount=1, note="": None
-        elif sys.stderr.isatty():
+        elif self.live and sys.stderr.isatty():
             with _live_bar() as bar:
                 row = bar.add_task(description, total=total, note="")
                 yield lambda amount=1, note="": bar.update(row, advance=amount, note=note)

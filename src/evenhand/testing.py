@@ -18,7 +18,6 @@ from evenhand.store.manifest import Contents
 from evenhand.strategy import Strategy, register
 
 SIZE = 8
-MEMORY = 24
 STEPS = 8  # of an epoch
 RECIPE = {
     "recipe.backbone": "resnet14",
@@ -28,7 +27,7 @@ RECIPE = {
     "recipe.first.epochs": 5,
     "recipe.batch_size": 16,
     "recipe.lr": 0.05,
-    "recipe.memory": MEMORY,
+    "recipe.memory": 24,
     "recipe.augment": ["flip"],
 }
 # Images of each class, by task: uneven classes, then a lone one, then an old one among the new.
@@ -51,12 +50,12 @@ def check_method(
     if not isinstance(method, str):
         register(method)
         method = method.name if issubclass(method, Method) else f"{host}+{method.name}"
-    given = {"spec": method, **RECIPE, **(settings or {})}
+    given = Strategy.create({"spec": method, **RECIPE}, settings or {}).settings()
     with tempfile.TemporaryDirectory() as scratch:
         unbroken, broken = Path(scratch, "unbroken"), Path(scratch, "broken")
         for number in range(len(TASKS)):
             _learn(unbroken, number, given)
-            _check_version(unbroken, number, Strategy.create(given))
+            _check_version(unbroken, number, Strategy.restore(given))
         for number in range(2):
             for steps in (STEPS + 2, 2 * STEPS + 2):  # within an epoch, and in any later stage
                 with suppress(_Interruption):
@@ -106,9 +105,10 @@ def _check_version(path: Path, number: int, strategy: Strategy) -> None:
         method.keeps_exemplars == (info.exemplars > 0),
         f"It has {info.exemplars} exemplars, but keeps_exemplars is {method.keeps_exemplars}.",
     )
+    budget = strategy.recipe.quota(len(known)) * len(known)
     _require(
-        info.exemplars <= MEMORY or method.name == "joint",
-        f"It keeps {info.exemplars} exemplars in a memory of {MEMORY}. Use task.quota.",
+        info.exemplars <= budget or method.name == "joint",
+        f"It keeps {info.exemplars} exemplars where there is room for {budget}. Use task.quota.",
     )
 
 

@@ -10,6 +10,7 @@ from evenhand import DataError, SettingsError
 from evenhand.bench.benchmark import Benchmark
 from evenhand.bench.preset import Preset
 from evenhand.bench.protocol import Protocol
+from evenhand.bench.shared import sharing
 from evenhand.config import Runtime
 from evenhand.engine.step import Step
 from evenhand.progress import SILENT
@@ -172,3 +173,10 @@ def test_an_incomplete_imagenet_is_refused(imagenet):
     shutil.rmtree(imagenet / "val" / "n01")
     with pytest.raises(DataError, match="come unsorted"):
         protocol.but(subset=("n00", "n01")).load(imagenet, SILENT)
+
+
+def test_shared_work_stays_while_another_process_uses_it(tmp_path):
+    with sharing(tmp_path):
+        bench(tmp_path)
+        assert list(tmp_path.glob(".shared/seed-0/*.safetensors"))
+    assert not (tmp_path / ".shared").exists()

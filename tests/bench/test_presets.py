@@ -38,6 +38,9 @@ def test_each_of_itos_hosts_keeps_its_own_recipe():
     assert [cases[spec].recipe.epochs for spec in ("er", "ucir", "podnet+ito")] == [70, 90, 160]
     assert (cases["ucir"].recipe.decay, cases["ucir+ito"].recipe.decay) == ("step", "cosine")
     assert cases["ucir+ito"].plugins[0].lam == 0.05
+    for spec, decay in [("ucir+fc", "step"), ("ucir+fc+wc", "cosine")]:
+        (case,) = Benchmark.create(Preset.load("ito-imagenet100-5"), [spec]).cases
+        assert (case.strategy.plugins[0].lam, case.strategy.recipe.decay) == (0.05, decay)
 
 
 @pytest.mark.parametrize(
@@ -56,3 +59,12 @@ def test_each_of_itos_hosts_keeps_its_own_recipe():
 def test_a_mistake_is_refused_before_any_data_is_read(name, changes, message):
     with pytest.raises(SettingsError, match=message):
         Benchmark.create(Preset.load(name), **changes)
+
+
+def test_a_users_file_acts_on_its_base_as_set_would(tmp_path):
+    (file := tmp_path / "mine.toml").write_text(
+        'extends = "ito-cifar100-5"\n[recipe]\nepochs = 16\nmemory = 500'
+    )
+    (case,) = Benchmark.create(Preset.load(str(file)), ["ucir"]).cases
+    recipe = case.strategy.recipe
+    assert (recipe.epochs, recipe.milestones, recipe.memory_per_class) == (16, (8, 12), None)

@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 import sys
 
@@ -96,6 +98,7 @@ def test_adopt(evenhand, tmp_path):
     [
         ("learn m absent", "no folder or file absent"),
         ("learn a m", "the model comes before the data"),
+        ("learn a b --dry-run", "the model comes before the data"),
         ("learn m a --device tpu", "no device 'tpu'"),
         ("learn m a --precision fp8", "Bad runtime.precision"),
         ("learn m a --set epochs", "takes KEY=VALUE"),
@@ -136,3 +139,10 @@ def test_the_demo_prints_a_table_and_draws_a_plot(evenhand, tmp_path, monkeypatc
     (row,) = (line.split() for line in printed.splitlines() if line.startswith("neca"))
     assert row[-3:] == [f"{result[key]:.1f}" for key in ("old", "new", "last")]
     assert (tmp_path / "d" / "demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_line_break_in_a_path_starts_no_cell(evenhand, tmp_path):
+    evenhand("learn m a", *QUICK_FLAGS)
+    file = next((tmp_path / "b").rglob("*.png")).rename("x\r=1+1.png")
+    printed = evenhand("predict m --format csv", str(file)).out
+    assert [row[0] for row in csv.reader(io.StringIO(printed, newline=""))] == ["path", str(file)]

@@ -14,7 +14,7 @@ from evenhand.learner.lesson import blank_state
 from evenhand.parts.edits import Grow
 from evenhand.strategy import Strategy
 
-FACTS = task((0, 0, 90, 90), (10, 10, 0, 0), (2,), lr=0.1, weight_decay=1e-2)
+FACTS = task((0, 0, 90, 90), (10, 10, 0, 0), (2,), lr=0.1, weight_decay=1e-2, augment=())
 DEVICES = ["cpu", pytest.param("cuda:0", marks=pytest.mark.skipif("not torch.cuda.is_available()"))]
 
 

@@ -1,4 +1,5 @@
 import shutil
+import sys
 import unicodedata
 
 import numpy as np
@@ -177,3 +178,45 @@ def test_a_backbone_can_be_unfrozen_and_frozen_again(tmp_path):
     state = state_of(model)
     fresh = state.model.backbone(state.model.normalise(state.memory.loaded().pixels))[0]
     torch.testing.assert_close(state.memory.features, fresh, atol=0.05, rtol=0.05)
+
+
+def test_a_renamed_class_is_refused_and_a_stray_double_is_named(tmp_path):
+    model, (images, _) = learner(tmp_path / "m", tasks=[FIRST]), swatches(FIRST, 0)
+    with pytest.raises(
+        DataError, match="30 of the 30 images of 'x' were learned before as 'class 0'"
+    ):
+        model.learn((images[:30], ["x"] * 30))
+    held = state_of(model).held_back.loaded().pixels[:1].numpy()
+    more = np.concatenate([held, swatches(SECOND, 0)[0][:3]])
+    with pytest.warns(EvenhandWarning) as caught:
+        update = model.learn((more, ["Class 0"] * 4))
+    assert "image 0, which is 'Class 0' and also 'class 0'" in str(caught[0].message)
+    assert "differ only in case" in str(caught[1].message)
+    assert update.old_images == 9
+
+
+def test_settings_that_come_with_nothing_new_are_said_to_be_dropped(tmp_path):
+    model = learner(tmp_path / "m", tasks=[FIRST])
+    with pytest.warns(EvenhandWarning, match="not applied"):
+        model.learn(swatches(FIRST, 0), epochs=9)
+
+
+def test_the_first_learn_fixes_the_image_size(tmp_path):
+    model = learner(tmp_path / "m")
+    model.learn(swatches(FIRST, 0), image_size=12)
+    with pytest.raises(SettingsError, match="fixed as 12"):
+        model.learn(swatches(SECOND, 0), image_size=8)
+
+
+def test_a_model_inside_its_data_is_refused(tmp_path):
+    with pytest.raises(DataError, match="inside the data"):
+        Learner(tmp_path / "m").learn(photos(tmp_path, FIRST), settings=QUICK)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_an_unreadable_file_may_have_any_name(tmp_path):
+    model, folder = learner(tmp_path / "m"), photos(tmp_path / "a", FIRST)
+    (folder / "class 0" / "caf\udce9.jpg").touch()
+    with pytest.warns(EvenhandWarning, match="Skipped"):
+        model.learn(folder, skip_unreadable=True)
+    assert model.info().history[0].report["unreadable"] == 1

@@ -127,7 +127,25 @@ def test_a_damaged_version_can_be_rolled_back_from(models, tmp_path):
 
 
 def test_a_folder_of_other_things_is_not_written_to(tmp_path):
-    (tmp_path / "notes.txt").touch()
+    (tmp_path / "pending").mkdir()
     with pytest.raises(ModelError, match="is not a model"):
         update(tmp_path)
-    assert [file.name for file in tmp_path.iterdir()] == ["notes.txt"]
+    assert [file.name for file in tmp_path.iterdir()] == ["pending"]
+
+
+def test_a_lost_pointer_is_made_again_by_rollback(models, tmp_path):
+    path = shutil.copytree(models[1], tmp_path / "m")
+    (path / "current.json").unlink()
+    Learner(path).rollback(to=2)
+    assert ModelFolder(path).versions() == [0, 1, 2]
+    assert ModelFolder(path).manifest() == ModelFolder(models[1]).manifest()
+
+
+def test_changed_line_ends_are_no_damage(models, tmp_path):
+    path = shutil.copytree(models[1], tmp_path / "m")
+    for file in path.rglob("*.json"):
+        file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+    assert ModelFolder(path).damage() == []
+    for file in sorted(path.glob("tensors/*"))[:2]:
+        file.unlink()
+    assert len(ModelFolder(path).damage()) == 2

@@ -21,6 +21,7 @@ def test_every_method_passes_the_common_suite(spec):
     ("spec", "settings"),
     [
         ("ridge", {"method.expansion": 64}),
+        ("er", {"recipe.memory_per_class": 30}),
         ("eeil+dde", {"method.noise": 0.3, "dde.fit": True, "dde.neighbours": 2}),
     ],
 )

@@ -40,7 +40,8 @@ def test_folding_changes_no_feature():
 
 
 def test_only_the_last_of_a_stack_learns():
-    stack = Stacked.after(create_backbone("resnet14", Style())).train()
+    stack = Stacked.after(create_backbone("resnet14", Style())).train().requires_grad_(True)
+    assert [part.stem.conv.weight.requires_grad for part in stack.parts] == [False, True]
     stack(torch.randn(4, 3, 8, 8))[0].sum().backward()
     assert [part.stem.norm.num_batches_tracked.item() for part in stack.parts] == [0, 1]
     assert [part.stem.conv.weight.grad is not None for part in stack.parts] == [False, True]

@@ -10,7 +10,7 @@ from evenhand.nets.backbones import create_backbone
 from evenhand.nets.heads import CosineHead, LinearHead
 from evenhand.nets.network import Network
 from evenhand.parts.drift import StartDrift
-from evenhand.parts.edits import AlignWeights, DivideByPrior, Imprint
+from evenhand.parts.edits import AlignWeights, DivideByPrior, Grow, Imprint
 from evenhand.parts.expansion import AddBackbone
 from evenhand.parts.memory import Remember
 from evenhand.parts.memoryless import PlaceLoneClass
@@ -37,6 +37,8 @@ def test_the_prior_is_taken_from_predictions_and_not_from_the_logits():
     edit(DivideByPrior(), model, SECOND)
     assert model.scores(features, "cnn").tolist() == [approx([log(3), log(3 / 2)])]
     assert not model.classify(features).logits.any()
+    edit(Grow(), model, SECOND)
+    assert not model.offset.any()
 
 
 def test_the_memory_keeps_the_first_old_exemplars_and_herds_the_new():

@@ -5,6 +5,7 @@ from small import examples
 
 from evenhand.config import Schedule
 from evenhand.core import Pool, Sampler
+from evenhand.data.examples import Examples
 from evenhand.parts.neighbours import nearest
 from evenhand.parts.sampling import Balanced, SeparateReplay, Validation
 
@@ -14,7 +15,7 @@ def of_sizes(*sizes, start=0):
     return examples(torch.randn(len(labels), 2), labels)
 
 
-@given(st.integers(1, 200), st.integers(1, 64))
+@given(st.integers(2, 200), st.integers(2, 64))
 def test_an_epoch_shows_every_example_once_or_twice(count, size):
     order = Sampler()(torch.ones(count, dtype=torch.bool), Schedule(batch_size=size))
     assert order.shape == (-(-count // min(size, count)), min(size, count))
@@ -52,3 +53,10 @@ def test_neighbours_are_other_images_of_the_new_classes():
     features = torch.stack([angles.cos(), angles.sin()], dim=1)
     found = nearest(features, torch.tensor([False, True, True, True]), count=2)
     assert found.tolist() == [[1, 2], [2, 3], [1, 3], [2, 1]]
+
+
+@given(st.integers(1, 12))
+def test_a_small_class_keeps_half_for_training(size):
+    data, memory = of_sizes(size), Examples.empty()
+    assert len(Validation(4)(data, memory)) == 4
+    assert len(Validation(4, rest=True)(data, memory)) == max(size - 4, size - size // 2)

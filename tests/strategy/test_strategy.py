@@ -27,6 +27,9 @@ from evenhand.strategy import Strategy
         ({"recipe.lr": float("nan")}, "Bad recipe.lr"),
         ({"recipe.memory": 9, "recipe.memory_per_class": 9}, "one of memory and"),
         ({"method.decay": "linear"}, "needs method.horizon"),
+        ({"recipe.unfreeze": "two"}, "Bad recipe.unfreeze = 'two'.* integer, or 'all'"),
+        ({"method": "ridge"}, "the method is `spec`"),
+        ({"spec": "pass+margin"}, "has none"),
         ({"seed": -1}, "Bad seed"),
     ],
 )
@@ -57,6 +60,14 @@ def test_what_shapes_a_model_cannot_change(change):
 def test_set_reads_toml_values_and_bare_words():
     given = parse_assignments(["a.b=1.5", "a.c = [1, 2]", "a.d=cosine", "a.e=none"])
     assert given == {"a.b": 1.5, "a.c": [1, 2], "a.d": "cosine", "a.e": None}
+    typed = parse_assignments(["a=.01", "b=False", "c=[crop, flip]", "d=./net"])
+    assert typed == {"a": 0.01, "b": False, "c": ["crop", "flip"], "d": "./net"}
+
+
+def test_another_optimiser_does_not_get_adamws_decay():
+    assert Strategy.create({"recipe.optimiser": "sgd"}).recipe.weight_decay == 5e-4
+    with pytest.raises(SettingsError, match="suits adamw alone"):
+        Strategy.create().updated({"recipe.optimiser": "sgd"})
 
 
 def test_the_whole_schedule_scales_with_the_epochs():

@@ -1,20 +1,19 @@
 """A preset under a user's changes: the runs that it stands for, all checked before the first."""
 
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from evenhand.bench.case import Case
+from evenhand.bench.jobs import side_by_side
 from evenhand.bench.preset import Preset
 from evenhand.bench.protocol import Protocol, TaskData
 from evenhand.bench.results import Result, require_same_settings
 from evenhand.bench.run import Run
+from evenhand.bench.shared import sharing
 from evenhand.config import Runtime
 from evenhand.config.overrides import Overrides
-from evenhand.engine import Hardware
+from evenhand.engine import World
 from evenhand.errors import SettingsError, unknown
 from evenhand.progress import Progress
 from evenhand.strategy import Spec
@@ -40,8 +39,6 @@ class Benchmark:
         specs = list(dict.fromkeys(Spec.parse(text) for text in methods or preset.methods))
         if not specs or min(seeds or preset.seeds, default=-1) < 0:
             raise SettingsError("A benchmark needs a method, and seeds that are 0 or more.")
-        for name in preset.settings:
-            Spec.parse(name)
         for name in set(variants).difference(every):
             message = unknown("variant", name, every)
             raise SettingsError("This preset has no variants." if "" in every else message)
@@ -71,34 +68,34 @@ class Benchmark:
         return {protocol: protocol.load(path, progress) for protocol in protocols}
 
     def run(
-        self, data: Mapping[Protocol, TaskData], out: Path, runtime: Runtime, progress: Progress
+        self,
+        data: Mapping[Protocol, TaskData],
+        out: Path,
+        runtime: Runtime,
+        progress: Progress,
+        jobs: int = 1,
     ) -> dict[str, list[Result]]:
-        """Finish every run under `out`, and return the results by case."""
-        precision = Hardware.for_training(runtime).precision
-        common: dict[Protocol, dict[str, Any]] = {
-            protocol: {
-                "protocol": protocol.model_dump(mode="json"),
-                "data": images.summary(),
-                "runtime": {"precision": precision},
-            }
-            for protocol, images in data.items()
-        }
-        for case in self.cases:
-            require_same_settings(out / case.name, case.strategy.settings() | common[case.protocol])
+        """Finish every run under `out`, `jobs` at a time, and return the results by case."""
+        runs = self.runs(data, out, runtime)
         results: dict[str, list[Result]] = {case.name: [] for case in self.cases}
-        shared = out / ".shared"
-        for seed in self.seeds:
-            for case in self.cases:
-                strategy = replace(case.strategy, seed=seed)
-                config = strategy.settings() | common[case.protocol]
-                run = Run(strategy, out / case.name / f"seed-{seed}", config, runtime, shared)
-                title = progress.within(f"{case.name}, seed {seed}")
-                results[case.name].append(run.finish(data[case.protocol], title))
-            shutil.rmtree(run.first_tasks, ignore_errors=True)
-        shutil.rmtree(run.features, ignore_errors=True)
-        with suppress(OSError):  # another process may still be using it
-            shared.rmdir()
+        with World.current().holding(sharing(out)):
+            if jobs != 1:
+                side_by_side([run for run in runs if not run.finished], data, jobs, progress)
+            for run in runs:
+                results[run.case.name].append(run.finish(data[run.case.protocol], progress))
         return results
+
+    def runs(self, data: Mapping[Protocol, TaskData], out: Path, runtime: Runtime) -> list[Run]:
+        """Seed by seed. It refuses an `out` that holds results of other settings."""
+        summaries = {protocol: images.summary() for protocol, images in data.items()}
+        runs = [
+            Run(case, seed, out, summaries[case.protocol], runtime)
+            for seed in self.seeds
+            for case in self.cases
+        ]
+        for run in runs[: len(self.cases)]:
+            require_same_settings(run.folder.parent, run.config)
+        return runs
 
 
 def _require_known(keys: Sequence[str], specs: Sequence[Spec]) -> None:

@@ -8,6 +8,7 @@ from evenhand.bench.protocol import Protocol
 from evenhand.config.overrides import Overrides, flatten, section
 from evenhand.core import Plan, Task
 from evenhand.core.describe import describe
+from evenhand.parts.memory import Remember
 from evenhand.strategy import Spec, Strategy
 
 # Plans barely depend on the size of a class, so they can be checked with no data at hand.
@@ -25,12 +26,10 @@ class Case:
         """It holds nothing back and trains from scratch, unless the preset says otherwise."""
         layers = [preset.expanded()[variant], overrides]
         protocol = preset.protocol | section({**layers[0], **layers[1]}, "protocol")
-        recipe = {"backbone": "resnet32", "hold_back": 0} | preset.recipe
-        own = [preset.settings.get(name, {}) for name in dict.fromkeys([spec.method, spec.text])]
         keys = spec.setting_keys()
         strategy = Strategy.create(
-            {"spec": spec.text, **flatten({"recipe": recipe})},
-            *map(flatten, own),
+            {"spec": spec.text, "recipe.backbone": "resnet32", "recipe.hold_back": 0},
+            *(each for layer in (preset, *preset.changes) for each in layer.overrides(spec)),
             *({key: value for key, value in layer.items() if key in keys} for layer in layers),
         )
         name = f"{variant}/{spec}" if variant else spec.text
@@ -38,24 +37,28 @@ class Case:
         list(case.plans())  # refuses what cannot run
         return case
 
-    def plans(self) -> Iterator[Plan]:
-        """The plan of each task."""
+    def plans(self, per_class: int = NOMINAL_IMAGES) -> Iterator[tuple[Task, Plan]]:
+        """Each task with its plan, for classes of `per_class` images."""
         boundaries: tuple[int, ...] = ()
         exemplars: tuple[int, ...] = ()
         for classes in self.protocol.tasks():
             old, new = (0,) * len(exemplars), (0,) * len(classes)
-            images = old + (NOMINAL_IMAGES,) * len(classes)
+            images = old + (per_class,) * len(classes)
             task = Task(self.strategy.recipe, boundaries, images, exemplars + new)
-            yield self.strategy.plan(task)
+            yield task, (plan := self.strategy.plan(task))
             boundaries += (task.n_classes,)
-            kept = task.quota if self.strategy.method.keeps_exemplars else 0
-            exemplars = (kept,) * task.n_classes
+            exemplars = (_kept(plan, per_class),) * task.n_classes
 
     def describe(self) -> Iterator[str]:
         """The settings and the plans."""
         settings = flatten({"protocol": self.protocol.model_dump(), **self.strategy.settings()})
         given = (f"{key}={v}" for key, v in settings.items() if "." in key and v is not None)
         yield f"\n{self.name}: {' '.join(given)}"
-        for number, plan in enumerate(self.plans(), start=1):
-            yield f"  task {number}"
+        for task, plan in self.plans():
+            yield f"  task {task.number}"
             yield from (f"    {line}" for line in describe(plan))
+
+
+def _kept(plan: Plan, per_class: int) -> int:
+    quotas = [stage.quota or per_class for stage in plan if isinstance(stage, Remember)]
+    return min(quotas[-1], per_class) if quotas else 0

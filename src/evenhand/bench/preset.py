@@ -10,6 +10,8 @@ from pydantic import NonNegativeInt, PositiveInt
 from evenhand.config import Settings
 from evenhand.config.overrides import Overrides, flatten, merge, read_toml
 from evenhand.errors import SettingsError, unknown
+from evenhand.strategy import Spec
+from evenhand.strategy.registry import PLUGINS
 
 BUILT_IN = Path(__file__).with_name("presets")
 
@@ -28,19 +30,33 @@ class Paper(Settings):
     figures: dict[str, dict[Figure, float]] = {}  # noqa: RUF012 - pydantic copies a default
 
 
-class Preset(Settings):
-    """`settings` holds dotted keys for one host, or for one whole spec, such as "ucir+ito".
+class Layer(Settings):
+    """`settings` holds dotted keys for a host, a plug-in, or a whole spec such as "ucir+ito"."""
 
-    Every method runs once for each of `variants`, which are named sets of dotted keys, and for each
-    combination of the lists in `sweep`. `ours` lists the keys whose values the paper does not give.
+    recipe: dict[str, Any] = {}  # noqa: RUF012
+    settings: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+
+    def overrides(self, spec: Spec) -> list[Overrides]:
+        """The recipe, then the settings of the host, of each plug-in, and of the whole."""
+        specs = {name: Spec.parse(name) for name in self.settings if name not in PLUGINS}
+        whole = [name for name, parsed in specs.items() if parsed == spec and spec.plugins]
+        own = [self.settings.get(name, {}) for name in (spec.method, *spec.plugins, *whole)]
+        return [flatten(tables) for tables in ({"recipe": self.recipe}, *own)]
+
+
+class Preset(Layer):
+    """Every method runs once for each of `variants`, which are named sets of dotted keys, and for
+    each combination of the lists in `sweep`.
+
+    `changes` come from users' files, which act on what they extend as `--set` would. `ours` lists
+    the keys whose values the paper does not give.
     """
 
     summary: str = ""
     methods: tuple[str, ...] = ("neca",)
     seeds: tuple[NonNegativeInt, ...] = (0,)
     protocol: dict[str, Any]
-    recipe: dict[str, Any] = {}  # noqa: RUF012
-    settings: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+    changes: tuple[Layer, ...] = ()
     variants: dict[str, dict[str, Any]] = {}  # noqa: RUF012
     sweep: dict[str, Any] = {}  # noqa: RUF012
     ours: tuple[str, ...] = ()
@@ -97,5 +113,8 @@ def _tables(path: Path, extending: tuple[Path, ...]) -> Mapping[str, Any]:
     for base in bases if isinstance(bases, list) else [bases]:
         found = _tables(_locate(str(base), path.parent), (*extending, path.resolve()))
         inherited = merge(inherited, found)
+    if bases and path.parent != BUILT_IN:
+        own = {key: tables.pop(key) for key in Layer.model_fields if key in tables}
+        tables["changes"] = [*inherited.get("changes", []), own]
     # A summary and a paper's figures describe one experiment, so they are not inherited.
     return merge({k: v for k, v in inherited.items() if k not in ("summary", "paper")}, tables)

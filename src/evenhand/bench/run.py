@@ -3,19 +3,21 @@
 import shutil
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from evenhand.bench.case import Case
 from evenhand.bench.metrics import measures
 from evenhand.bench.protocol import TaskData
 from evenhand.bench.results import RESULT, UNFINISHED, Result, read_json, write_json
+from evenhand.bench.shared import SHARED
 from evenhand.config import Runtime
-from evenhand.data.public import imagenet
-from evenhand.engine import Hardware
+from evenhand.engine import Hardware, World
 from evenhand.learner import Evaluation, Learner
 from evenhand.progress import Progress
 from evenhand.store.files import exclusive
@@ -24,42 +26,72 @@ from evenhand.strategy import Strategy
 
 @dataclass(frozen=True)
 class Run:
-    strategy: Strategy
-    folder: Path
-    config: dict[str, Any]  # all that decides the result
+    case: Case
+    seed: int
+    out: Path
+    data: dict[str, int | str]  # its summary
     runtime: Runtime
-    shared: Path  # for work that several runs need
+
+    @property
+    def strategy(self) -> Strategy:
+        return replace(self.case.strategy, seed=self.seed)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """All that decides the result."""
+        return self.strategy.settings() | {
+            "protocol": self.case.protocol.model_dump(mode="json"),
+            "data": self.data,
+            "runtime": {"precision": Hardware.for_training(self.runtime).precision},
+        }
+
+    @property
+    def folder(self) -> Path:
+        return self.out / self.case.name / f"seed-{self.seed}"
 
     @property
     def first_tasks(self) -> Path:
         """Methods that start alike train their first task once."""
-        return self.shared / f"seed-{self.strategy.seed}"
+        return self.out / SHARED / f"seed-{self.seed}"
 
     @property
     def features(self) -> Path:
-        return self.shared / "features"
+        return self.out / SHARED / "features"
+
+    @property
+    def finished(self) -> bool:
+        return (self.folder / RESULT).exists()
 
     def finish(self, data: TaskData, progress: Progress) -> Result:
         """The saved result, or else that of going on from wherever the run stopped."""
-        if not (self.folder / RESULT).exists():
-            with exclusive(self.folder):
-                records = self._learn(data, progress)
-                write_json(self.folder / RESULT, self._result(records, data))
-                (self.folder / UNFINISHED).unlink()
+        world = World.current()
+        if not world.once(lambda: self.finished):
+            with world.holding(exclusive(self.folder)):
+                result = self._result(self._learn(data, progress), data)
+                world.once(partial(write_json, self.folder / RESULT, result))
+                world.once((self.folder / UNFINISHED).unlink)
         return read_json(self.folder / RESULT)
 
-    def _learn(self, data: TaskData, progress: Progress) -> list[dict[str, Any]]:
+    def _begin(self, model: Learner) -> list[dict[str, Any]]:
+        """The records of the tasks that need not be run again."""
         unfinished = self.folder / UNFINISHED
-        model = Learner(
-            self.folder / "model", feature_cache=self.features, **self.runtime.model_dump()
-        )
         records = read_json(unfinished)["tasks"][: model.version] if unfinished.exists() else []
         if model.version > len(records) + 1 or (model.version and not unfinished.exists()):
             shutil.rmtree(model.path)  # its result was deleted, which asks for a fresh run
             records = []
-        write_json(unfinished, {"config": self.config, "tasks": records})
+        self._note(records)
+        return records
+
+    def _note(self, records: list[dict[str, Any]]) -> None:
+        write_json(self.folder / UNFINISHED, {"config": self.config, "tasks": records})
+
+    def _learn(self, data: TaskData, progress: Progress) -> list[dict[str, Any]]:
+        runtime, world = self.runtime.model_dump(), World.current()
+        model = Learner(self.folder / "model", feature_cache=self.features, **runtime)
+        records = world.once(partial(self._begin, model))
         for task in range(len(records), len(data.tasks)):
-            model.progress = progress.within(f"task {task + 1}/{len(data.tasks)}")
+            title = f"{self.case.name}, seed {self.seed}: task {task + 1}/{len(data.tasks)}"
+            model.progress = progress.within(title)
             if task == model.version == 0:
                 settings = self.strategy.settings()
                 model.learn(data.training(task), settings=settings, checkpoints=self.first_tasks)
@@ -68,7 +100,7 @@ class Run:
             started = time.monotonic()
             evaluation = model.evaluate(data.testing(task), every_network=True)
             readouts = dict(evaluation.readouts)
-            if self.config["protocol"]["dataset"] in imagenet.SIZES and evaluation.top5:
+            if self.case.protocol.is_imagenet and evaluation.top5:
                 readouts["top5"] = evaluation.top5
             learning = (model.info().history[-1].report or {})["seconds"]
             records.append(
@@ -78,7 +110,7 @@ class Run:
                     "seconds": learning + time.monotonic() - started,
                 }
             )
-            write_json(unfinished, {"config": self.config, "tasks": records})
+            world.once(partial(self._note, records))
             model.progress.say(f"{evaluation.accuracy:.2f}% on {len(evaluation.images)} classes")
         return records
 
@@ -104,5 +136,6 @@ class Run:
                 "torch": torch.__version__,
                 "hardware": Hardware.for_training(self.runtime).name,
                 "threads": torch.get_num_threads(),
+                "processes": World.current().size,
             },
         }

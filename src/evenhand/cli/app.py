@@ -1,13 +1,17 @@
 """The commands gathered, and the one place where errors become an exit status."""
 
+import io
+import os
 import sys
 import warnings
+from contextlib import nullcontext, redirect_stdout
 from typing import Any
 
 import typer
 
 from evenhand.cli import research, teaching, using
 from evenhand.errors import EvenhandError
+from evenhand.progress import is_follower
 
 app = typer.Typer(
     help="Teach an image classifier new classes without the old training set.",
@@ -33,10 +37,24 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     warnings.showwarning = _show_warning
     try:
-        app(prog_name="evenhand")
+        try:
+            with redirect_stdout(io.StringIO()) if is_follower() else nullcontext():
+                app(prog_name="evenhand")
+        finally:
+            _flush()
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        sys.exit(1)
     except (EvenhandError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+
+
+def _flush() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:  # Python would try again as it exits, and report that in its own way
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

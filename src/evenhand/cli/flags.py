@@ -16,7 +16,9 @@ Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Any setting, like method.mu=1.5. Repeatable."),
 ]
-DryRun = Annotated[bool, Option("--dry-run", help="Check and print the plan; train nothing.")]
+DryRun = Annotated[
+    bool, Option("--dry-run", help="Check the settings and print the plan. Train nothing.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Model = Annotated[Path, Argument(metavar="MODEL", help="The model's folder.")]
 Data = Annotated[

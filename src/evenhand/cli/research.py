@@ -1,5 +1,6 @@
 """The commands for comparing methods."""
 
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -62,6 +63,7 @@ def bench(
     ] = None,
     epochs: Epochs = None,
     assignments: Assignments = None,
+    jobs: Annotated[int, Option(metavar="N", help="Runs side by side, over cores or GPUs.")] = 1,
     dry_run: DryRun = False,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -69,6 +71,7 @@ def bench(
     """Run methods through a protocol. Finished runs are skipped, and broken ones resume."""
     from evenhand.bench import table
     from evenhand.bench.benchmark import Benchmark
+    from evenhand.bench.estimate import seconds_for
     from evenhand.bench.preset import Preset
     from evenhand.engine import Hardware
 
@@ -85,7 +88,12 @@ def bench(
         return
     if out is None:
         raise SettingsError("bench needs a folder for its results. Give --out DIR.")
-    results = benchmark.run(benchmark.load(data, Progress()), out, runtime, Progress())
+    progress = Progress()
+    images = benchmark.load(data, progress)
+    if left := [run for run in benchmark.runs(images, out, runtime) if not run.finished]:
+        time = timedelta(seconds=round(seconds_for(left, images)))
+        progress.say(f"Runs to do: {len(left)}. One after another, they take about {time}.")
+    results = benchmark.run(images, out, runtime, progress, jobs)
     print_table(table.COLUMNS, table.rows(results), left=2)
     if (paper := loaded.paper) and not overrides:  # with any, the experiment is another one
         header, rows = table.paper_rows(paper, list(results))

@@ -32,8 +32,12 @@ def print_update(update: "Update", model: Path) -> None:
             f"\nNot kept: the old classes lost {update.drop:.1f} points, more than --max-drop. "
             f"{model} stays at version {update.version}."
         )
+    elif update.version == 1:
+        print(f"\nMade the model {model}, at version 1.")
     else:
         print(f"\n{model} is at version {update.version}.")
+    if update.version == len(names) == 1 and update.status == "learned":
+        print("It knows one class, and will call every image that until it learns another.")
 
 
 def print_info(info: Info) -> None:
@@ -78,6 +82,8 @@ def _print_accuracy(update: "Update") -> None:
     if rows:
         print()
         print_table(["accuracy on held-back images", "before", "after", "images"], rows)
+    if update.old_unmeasured:
+        print(f"\nLeft out, with no image held back: {_count(update.old_unmeasured, 'old class')}.")
     if update.new_classes and not update.new_images:
         print("\nNo image of a new class was held back, so there is no figure for them.")
 

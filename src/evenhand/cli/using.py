@@ -12,6 +12,8 @@ from evenhand.cli import flags
 from evenhand.cli.output import print_json, print_table
 from evenhand.cli.summaries import print_info
 from evenhand.data.names import spreadsheet_safe, spreadsheet_safe_path
+from evenhand.errors import ModelError
+from evenhand.progress import Progress
 from evenhand.store.folder import ModelFolder
 from evenhand.store.info import Info
 
@@ -35,11 +37,11 @@ def predict(
     if format == "json":
         print_json([vars(each) | {"top": [g._asdict() for g in each.top]} for each in found])
     elif format == "csv":
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(header)
-        for path, label, probability in guesses:
-            cells = spreadsheet_safe_path(path), spreadsheet_safe(label), f"{probability:.6f}"
-            writer.writerow(cells)
+        print(",".join(header))
+        csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(
+            (spreadsheet_safe_path(path), spreadsheet_safe(label), round(probability, 6))
+            for path, label, probability in guesses
+        )
     else:
         print_table(header, [(path, label, f"{p:.3f}") for path, label, p in guesses], left=2)
 
@@ -74,8 +76,10 @@ def info(
     """Show a model's classes, settings and versions."""
     folder = ModelFolder(model)
     facts = Info.of(folder)
-    for version in folder.versions() if verify else ():
-        folder.verify(version)
+    if verify and (damage := folder.damage()):
+        raise ModelError("\n".join(damage))
+    if verify:
+        Progress().say("Every file of every version is whole.")
     print_json(asdict(facts)) if json else print_info(facts)
 
 

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -49,11 +50,18 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise SettingsError(f"--set takes KEY=VALUE, like method.mu=1.5, not {assignment!r}.")
-        try:
-            values[key] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            values[key] = None if text.lower() == "none" else text
+        values[key] = _value(text)
     return flatten(values)
+
+
+def _value(text: str) -> Any:
+    """The shell has usually taken the quotes away."""
+    for spelling in (text, text.lower(), f"0{text}"):  # also True, and .5
+        with suppress(tomllib.TOMLDecodeError):
+            return tomllib.loads(f"value = {spelling}")["value"]
+    if text.startswith("[") and text.endswith("]"):
+        return [_value(item.strip()) for item in text[1:-1].split(",")]
+    return None if text.lower() == "none" else text
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -28,7 +28,7 @@ class Schedule(Settings):
     """
 
     epochs: PositiveInt = 30
-    batch_size: PositiveInt = 64
+    batch_size: Annotated[int, Field(ge=2)] = 64
     min_steps: NonNegativeInt = 0
     optimiser: Literal["sgd", "adam", "adamw"] = "sgd"
     lr: PositiveFloat = 0.1
@@ -43,9 +43,11 @@ class Schedule(Settings):
     backbone_lr_scale: PositiveFloat = 1.0
 
     @model_validator(mode="after")
-    def _milestones_need_steps(self) -> Self:
+    def _is_consistent(self) -> Self:
         if self.milestones and self.decay != "step":
             raise ValueError("milestones need decay = 'step'; set that, or milestones = []")
+        if self.optimiser != "adamw" and self.weight_decay >= 1:
+            raise ValueError("a weight decay of 1 or more suits adamw alone; set one such as 5e-4")
         return self
 
     def lr_at(self, epoch: float) -> float:

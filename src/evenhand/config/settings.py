@@ -22,6 +22,8 @@ class Settings(BaseModel):
         except ValidationError as error:
             problem = error.errors()[0]
             key = ".".join([section, *(part for part in problem["loc"] if isinstance(part, str))])
+            # A setting of several types has an error for each, with the type's name after its own.
+            key = next((k for k in cls.dotted_keys(section) if f"{key}.".startswith(f"{k}.")), key)
             if problem["type"] == "extra_forbidden":
                 message = unknown("setting", key, cls.dotted_keys(section))
             elif problem["type"] == "missing":
@@ -29,7 +31,11 @@ class Settings(BaseModel):
             elif problem["type"] == "value_error":
                 message = f"Bad {key}: {problem['ctx']['error']}."
             else:
-                message = f"Bad {key} = {problem['input']!r}. {problem['msg']}."
+                first, *rest = dict.fromkeys(
+                    e["msg"] for e in error.errors() if e["loc"][:1] == problem["loc"][:1]
+                )
+                others = (f", or {text.removeprefix('Input should be ')}" for text in rest)
+                message = f"Bad {key} = {problem['input']!r}. {first}{''.join(others)}."
             raise SettingsError(message) from None
 
     @classmethod

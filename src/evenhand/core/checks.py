@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from evenhand.core.plan import Plan, Train
 from evenhand.core.task import Task
+from evenhand.errors import SettingsError
 
 
 def objections(plan: Plan, task: Task) -> Iterator[str]:
@@ -33,6 +34,15 @@ def doubts(plan: Plan) -> Iterator[str]:
             yield (
                 "old and new classes have separate softmaxes, so an offset common to the old ones "
                 "cancels. Use mfc or wc"
+            )
+
+
+def require_softmax(plan: Plan, plugin: str) -> None:
+    for stage in plan:
+        if isinstance(stage, Train) and stage.role == "main" and stage.loss.softmax == "none":
+            raise SettingsError(
+                f"The plug-in {plugin} works on a softmax over the classes, and this method's loss "
+                "has none. Use it on a method such as ucir."
             )
 
 

@@ -1,6 +1,6 @@
 """From a task's images to a step's input: which examples, in what order, and shown how."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from math import ceil
 from typing import ClassVar, NamedTuple, Protocol
@@ -41,7 +41,7 @@ class Sampler:
 
     def __call__(self, fresh: Tensor, schedule: Schedule) -> Tensor:
         """`fresh` says of each example whether the task brought images of its class."""
-        size = min(schedule.batch_size, len(fresh))
+        size = min(schedule.batch_size, max(2, len(fresh)))  # batch norm needs two
         return shuffled(torch.arange(len(fresh)), steps_for(len(fresh), size, schedule), size)
 
 
@@ -64,7 +64,9 @@ class Feed(Protocol):
     fresh: Tensor
 
     def batches(self, order: Iterable[Tensor]) -> Iterator[Tensor]:
-        """The freshly augmented inputs at each vector of rows, on the device."""
+        """The inputs at each vector of rows, on the device and not yet augmented."""
+
+    def augment(self, inputs: Tensor) -> Tensor: ...
 
     def teacher_features(self, inputs: Tensor) -> Tensor: ...
 
@@ -77,10 +79,21 @@ class Shown(NamedTuple):
 
 @dataclass(frozen=True)
 class Views:
-    """What the network is shown in an epoch. This one shows each example once."""
+    """What the network is shown in an epoch. This one shows each example once, augmented."""
 
     needs_teacher: ClassVar[bool] = False
+    copies: ClassVar[int] = 1  # of each example that are trained on
+
+    @property
+    def further(self) -> int:
+        """The inputs, for each example, that pass without a gradient."""
+        return 0
 
     def __call__(self, feed: Feed, order: Tensor) -> Iterator[Shown]:
+        """What each step is given. This may work on the host."""
         labels = feed.labels[order.to(feed.labels.device)]
         return map(Shown, feed.batches(order), labels)
+
+    def change(self, given: Shown, augment: Callable[[Tensor], Tensor]) -> Shown:
+        """What the step makes of that. This stays on the device."""
+        return given._replace(inputs=augment(given.inputs))

@@ -25,7 +25,7 @@ class Batch:
     teacher_outputs: Outputs | None = None
     neighbours: Outputs | None = None  # the student's, without a gradient
     extras: Mapping[str, Tensor] = field(default_factory=dict)  # the state's
-    epoch: int = 0
+    epoch: Tensor | int = 0
 
     @property
     def teacher(self) -> Outputs:

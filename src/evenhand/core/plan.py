@@ -19,6 +19,11 @@ from evenhand.data.examples import Examples
 class GradientRule:
     """Leaves a step's gradient on the weights. This one takes the plain gradient."""
 
+    @property
+    def passes(self) -> int:
+        """How often it calls `backward`."""
+        return 1
+
     def __call__(self, backward: Callable[[], Tensor], network: nn.Module) -> Tensor:
         """`backward` runs the batch forwards and backwards, and returns its loss."""
         return backward()

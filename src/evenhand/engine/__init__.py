@@ -2,5 +2,6 @@
 
 from evenhand.engine.engine import Engine
 from evenhand.engine.hardware import Hardware
+from evenhand.engine.world import World
 
-__all__ = ["Engine", "Hardware"]
+__all__ = ["Engine", "Hardware", "World"]

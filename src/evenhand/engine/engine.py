@@ -1,6 +1,8 @@
 """The one loop."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,12 +13,14 @@ from torch import Tensor
 from evenhand.core import MODEL, TEACHER, Plan, State, Task, Train, Workbench
 from evenhand.data.examples import Examples
 from evenhand.engine.feed import DeviceFeed
+from evenhand.engine.graph import RecordedStep, fastest
 from evenhand.engine.hardware import Hardware
 from evenhand.engine.inference import embed
 from evenhand.engine.step import Step
-from evenhand.errors import DivergenceError
+from evenhand.engine.world import ALONE, World
+from evenhand.errors import DivergenceError, SettingsError
 from evenhand.nets.network import Network
-from evenhand.progress import SILENT, Progress
+from evenhand.progress import SILENT, Advance, Progress
 from evenhand.store.checkpoints import Checkpoint, Checkpoints, fingerprint
 
 # Looking at the loss makes the host wait for a GPU, so it is done only this often.
@@ -37,6 +41,7 @@ class Engine:
     checkpoints: Checkpoints
     progress: Progress = SILENT
     feature_cache: Checkpoints | None = None  # if not among the checkpoints
+    world: World = ALONE
     seconds_resumed: float = field(default=0.0, init=False)  # of training found in checkpoints
 
     def run(self, plan: Plan, task: Task, state: State, data: Examples) -> None:
@@ -47,7 +52,8 @@ class Engine:
         for index, stage in enumerate(plan):
             position = (self.seed, task.number, index)
             if isinstance(stage, Train):
-                self._train(stage, bench, position)
+                with _explaining_memory():
+                    self._train(stage, bench, position)
             else:
                 with self.hardware.seeded(*position), torch.no_grad():
                     stage(bench)
@@ -79,7 +85,8 @@ class Engine:
                 else:
                     tensors = {"features": embed(network, chunk.pixels, self.hardware, advance)}
                     done = Checkpoint(0, time.monotonic() - started, tensors)
-                    store.save(key, done)
+                    if self.world.leads:
+                        store.save(key, done)
                 features[rows] = done.tensors["features"].cpu()
         return replace(examples, features=features)
 
@@ -88,37 +95,64 @@ class Engine:
         with self.hardware.seeded(*position, "pool"):
             examples = stage.pool(bench.data, state.memory)
             fresh = torch.tensor(task.fresh)[examples.labels]
-            steps = len(stage.sampler(fresh, schedule))
+            steps, batch_size = stage.sampler(fresh, schedule).shape
         if schedule.unfreeze == 0 and not stage.needs_teacher:
             examples = replace(examples, features=bench.features(examples))
-        step = Step(stage, state, examples.counts(task.n_classes), task.n_old, self.hardware)
-        feed = DeviceFeed(examples, fresh, step)
+        counts, share = examples.counts(task.n_classes), self.world.share(batch_size)
+        step = Step(stage, state, counts, task.n_old, self.hardware, share)
 
         networks = [step.student] if step.teacher is None else [step.student, step.teacher]
         facts = (stage, position, task.n_old, self.hardware, [_identity(n) for n in networks])
         key = fingerprint(facts, [examples.ids, examples.labels, *state.extras.values()])
-        done = self.checkpoints.load(key) or Checkpoint(epochs=0, seconds=0.0, tensors={})
-        step.restore(done.tensors)
-        self.seconds_resumed += done.seconds
+        with self.world.holding(self.checkpoints.claim(key)):
+            done = self.world.once(partial(self.checkpoints.load, key)) or Checkpoint(0, 0.0, {})
+            step.restore(done.tensors)
+            self.seconds_resumed += done.seconds
+            started = time.monotonic() - done.seconds
+            epochs = range(done.epochs, schedule.epochs)
+            with self.progress.track(f"{stage.role} stage", len(epochs) * steps) as advance:
+                feed, fast = DeviceFeed(examples, fresh, step), fastest(step)
+                for epoch in epochs:
+                    self._epoch(fast, feed, task, position, epoch, advance)
+                    reached = Checkpoint(epoch + 1, time.monotonic() - started, step.tensors())
+                    self.world.once(partial(self.checkpoints.save, key, reached))
 
-        started = time.monotonic() - done.seconds
-        steps_left = (schedule.epochs - done.epochs) * steps
-        with self.progress.track(f"{stage.role} stage", steps_left) as advance:
-            for epoch in range(done.epochs, schedule.epochs):
-                where = f"epoch {epoch + 1}/{schedule.epochs}"
-                total = torch.zeros((), device=self.hardware.device)
-                with self.hardware.seeded(*position, epoch):
-                    order = stage.sampler(fresh, schedule)
-                    for taken, shown in enumerate(stage.views(feed, order)):
-                        total += step(shown, schedule.lr_at(epoch + taken / steps), epoch)
-                        if taken % STEPS_PER_LOOK == 0:
-                            _require_finite([total], task, where)
-                            note = f"{where}, loss {total.item() / (taken + 1):.3f}"
-                        advance(1, note)
-                tensors = step.tensors()
-                _require_finite([total, *tensors.values()], task, where)
-                seconds = time.monotonic() - started
-                self.checkpoints.save(key, Checkpoint(epoch + 1, seconds, tensors))
+    def _epoch(
+        self,
+        fast: Step | RecordedStep,
+        feed: DeviceFeed,
+        task: Task,
+        position: tuple[int, ...],
+        epoch: int,
+        advance: Advance,
+    ) -> None:
+        step, stage, schedule = feed.step, feed.step.stage, feed.step.stage.schedule
+        where = f"epoch {epoch + 1}/{schedule.epochs}"
+        total = torch.zeros((), device=self.hardware.device)
+        with self.hardware.seeded(*position, epoch):
+            order = step.share.of(stage.sampler(feed.fresh, schedule))
+            # Every process draws the same order, and then its own augmentation.
+            own = self.hardware.seeded(*position, epoch, self.world.rank)
+            with nullcontext() if self.world.leads else own:
+                for taken, given in enumerate(stage.views(feed, order)):
+                    total += fast(given, schedule.lr_at(epoch + taken / len(order)), epoch)
+                    if taken % STEPS_PER_LOOK == 0:
+                        _require_finite([total], task, where)
+                        note = f"{where}, loss {total.item() / (taken + 1):.3f}"
+                    advance(1, note)
+        self.world.average(step.student.buffers())
+        _require_finite([total, *step.tensors().values()], task, where)
+
+
+@contextmanager
+def _explaining_memory() -> Iterator[None]:
+    try:
+        yield
+    except (torch.OutOfMemoryError, MemoryError) as error:
+        raise SettingsError(
+            "The device ran out of memory. Nothing of this task was saved. Lower "
+            "recipe.batch_size, or train fewer blocks with recipe.unfreeze."
+        ) from error
 
 
 def _by_class_in_chunks(labels: Tensor) -> list[Tensor]:
@@ -138,6 +172,6 @@ def _require_finite(tensors: list[Tensor], task: Task, where: str) -> None:
     if not torch.stack([tensor.isfinite().all() for tensor in tensors]).all():
         raise DivergenceError(
             f"Training diverged in {where} of task {task.number}: the loss or a weight is not "
-            "finite. Nothing of this task was saved. Lower the learning rate with "
-            f"--set recipe.lr={task.schedule.lr / 10:g}."
+            "finite. Nothing of this task was saved. Lower the learning rate: --set recipe.lr, or "
+            "recipe.first.lr or method.lr where those are in use. --dry-run shows each stage's."
         )

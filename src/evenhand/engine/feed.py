@@ -1,4 +1,4 @@
-"""A stage's examples as augmented batches on the device."""
+"""A stage's examples as batches on the device."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +9,6 @@ from torch import Tensor
 from evenhand.data.examples import Examples
 from evenhand.data.pixels import Pixels, read_all
 from evenhand.engine.step import Step
-from evenhand.functional.augmentation import augment
 
 
 class DeviceFeed:
@@ -30,15 +29,13 @@ class DeviceFeed:
         if step.hardware.has_room_for(len(examples) * self.pixels[torch.tensor([0])].numel()):
             self.resident = read_all(self.pixels).to(self.device)
 
-    def batches(self, order: Iterable[Tensor]) -> Iterator[Tensor]:
-        names, size = self.step.stage.schedule.augment, self.step.student.preprocessing.size
-        for inputs in self._read(order):
-            yield augment(inputs, names, size) if inputs.dtype == torch.uint8 else inputs
+    def augment(self, inputs: Tensor) -> Tensor:
+        return self.step.augment(inputs)
 
     def teacher_features(self, inputs: Tensor) -> Tensor:
         return self.step.teacher_features(inputs)
 
-    def _read(self, order: Iterable[Tensor]) -> Iterator[Tensor]:
+    def batches(self, order: Iterable[Tensor]) -> Iterator[Tensor]:
         if self.resident is None:
             return (pixels.to(self.device) for pixels in _read_ahead(self.pixels, order))
         if isinstance(order, Tensor):

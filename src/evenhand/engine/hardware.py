@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -74,7 +75,9 @@ def _device(name: str) -> torch.device:
         return torch.device("cpu")
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if name == "cuda" and gpus:
-        return torch.device("cuda", torch.cuda.current_device())
+        if (local := os.environ.get("LOCAL_RANK")) is None:
+            return torch.device("cuda", torch.cuda.current_device())
+        name = f"cuda:{local}"  # under torchrun, each process takes a GPU of its own
     if name not in gpus:
         choices = ", ".join(["auto", "cpu", *gpus])
         raise SettingsError(f"There is no device {name!r} here. Choose from: {choices}.")

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from evenhand.core import Batch, State, Train
 from evenhand.core.feeding import Shown
 from evenhand.engine.hardware import Hardware
+from evenhand.engine.world import WHOLE, Share
+from evenhand.functional.augmentation import augment
 from evenhand.nets.network import Network, Outputs
 
 
@@ -22,8 +24,10 @@ class Step:
         counts: Tensor,
         n_old: int,
         hardware: Hardware,
+        share: Share = WHOLE,
     ) -> None:
         self.stage, self.n_old, self.hardware = stage, n_old, hardware
+        self.share, self.epoch = share, torch.zeros((), device=hardware.device)
         self.counts = counts.to(hardware.device, torch.float32)
         self.extras = {name: extra.to(hardware.device) for name, extra in state.extras.items()}
         self.student = state.model
@@ -33,31 +37,44 @@ class Step:
             self.teacher.backbone.fold()
             hardware.place(self.teacher)
         self.weights = _unfreeze(self.student, stage)
-        self.optimiser = _optimiser(self.weights, stage)
+        self.optimiser = _optimiser(self.weights, stage, hardware.device)
 
-    def __call__(self, shown: Shown, lr: float, epoch: int = 0) -> Tensor:
+    def __call__(self, given: Shown, lr: float, epoch: int = 0) -> Tensor:
         """Returns the loss."""
+        self.schedule(lr, epoch)
+        return self.run(given)
+
+    def schedule(self, lr: float, epoch: int) -> None:
+        """These are tensors, so that a recording of `run` follows them."""
+        self.epoch.fill_(epoch)
+        for group in self.optimiser.param_groups:
+            group["lr"].fill_(lr * group["lr_scale"])
+
+    def run(self, given: Shown) -> Tensor:
+        shown = self.stage.views.change(given, self.augment)
         inputs, taught, neighbours = self._prepare(shown.inputs), None, None
         with torch.no_grad():
             if self.teacher is not None:
                 taught = self._forward(self.teacher, inputs)
             if shown.neighbours is not None:
                 neighbours = self._forward(self.student, self._prepare(shown.neighbours))
-        known = (shown.labels, self.counts, self.n_old, taught, neighbours, self.extras, epoch)
+        known = (shown.labels, self.counts, self.n_old, taught, neighbours, self.extras, self.epoch)
 
         def backward() -> Tensor:
             outputs = self._forward(self.student, inputs)
             loss = self.stage.objective(Batch(self.student, outputs, *known))
-            loss.backward()
-            return loss.detach()
+            return self.share.backward(loss, self.weights.values())
 
         with torch.enable_grad():
             loss = self.stage.gradient(backward, self.student)
-        for group in self.optimiser.param_groups:
-            group["lr"] = lr * group["lr_scale"]
         self.optimiser.step()
         self.optimiser.zero_grad()
         return loss
+
+    def augment(self, inputs: Tensor) -> Tensor:
+        if inputs.dtype != torch.uint8:
+            return inputs
+        return augment(inputs, self.stage.schedule.augment, self.student.preprocessing.size)
 
     @torch.no_grad()
     def teacher_features(self, inputs: Tensor) -> Tensor:
@@ -99,7 +116,8 @@ class Step:
 def _unfreeze(network: Network, stage: Train) -> dict[str, nn.Parameter]:
     """Let only the stage's parts train. The rest stay in evaluation mode, batch norm included."""
     backbone, blocks = network.backbone, stage.schedule.unfreeze
-    network.train().requires_grad_(True)
+    for part in network.train().children():
+        part.requires_grad_(True)
     if blocks != "all":
         backbone.eval().requires_grad_(False)
         for block in list(backbone.blocks())[::-1][:blocks]:
@@ -107,8 +125,8 @@ def _unfreeze(network: Network, stage: Train) -> dict[str, nn.Parameter]:
                 module.train().requires_grad_(True)
     modules = dict(network.named_modules())
     for name in stage.frozen:
-        part = modules[name].eval() if name in modules else network.get_parameter(name)
-        part.requires_grad_(False)
+        kept = modules[name].eval() if name in modules else network.get_parameter(name)
+        kept.requires_grad_(False)
     return {
         name: weight
         for name, weight in network.named_parameters()
@@ -116,7 +134,9 @@ def _unfreeze(network: Network, stage: Train) -> dict[str, nn.Parameter]:
     }
 
 
-def _optimiser(weights: Mapping[str, nn.Parameter], stage: Train) -> torch.optim.Optimizer:
+def _optimiser(
+    weights: Mapping[str, nn.Parameter], stage: Train, device: torch.device
+) -> torch.optim.Optimizer:
     schedule = stage.schedule
     members: dict[tuple[float, float], list[nn.Parameter]] = {}
     for name, weight in weights.items():
@@ -124,8 +144,10 @@ def _optimiser(weights: Mapping[str, nn.Parameter], stage: Train) -> torch.optim
         # The papers' SGD decays everything. AdamW, as is usual, spares biases, norms and scales.
         spared = schedule.optimiser == "adamw" and weight.ndim < 2
         members.setdefault((scale, 0.0 if spared else schedule.weight_decay), []).append(weight)
+    # CUDA's fused kernels take the rate in single precision, and the CPU's in double.
+    lr = torch.zeros((), device=device, dtype=torch.float64 if device.type == "cpu" else None)
     groups = [
-        {"params": params, "lr_scale": scale, "weight_decay": decay}
+        {"params": params, "lr": lr.clone(), "lr_scale": scale, "weight_decay": decay}
         for (scale, decay), params in members.items()
     ]
     if schedule.optimiser == "sgd":

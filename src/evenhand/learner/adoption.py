@@ -65,7 +65,7 @@ def require_every_class(classes: Sequence[str], labels: Sequence[str]) -> None:
 def remember(strategy: Strategy, state: State, images: Ingested, engine: Engine) -> None:
     """Fill the memory from `images`, and hold some back."""
     assert isinstance(strategy.method, Replay)
-    require_every_class(state.classes, images.labels)
+    require_every_class(state.classes, images.labels)  # some may have been unreadable
     given, recipe = labelled(images, state.classes), strategy.recipe
     with engine.hardware.seeded(strategy.seed, 0, "hold back"):
         data, held = hold_back(

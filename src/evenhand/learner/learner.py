@@ -4,9 +4,11 @@ import os
 import time
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
 import torch
 from torch import Tensor
@@ -19,7 +21,7 @@ from evenhand.data.ingest import Ingested, ingest
 from evenhand.data.names import class_list
 from evenhand.data.sources import Data, Inputs, Source, open_labelled, open_unlabelled
 from evenhand.data.sources.source import Selection
-from evenhand.engine import Engine, Hardware
+from evenhand.engine import Engine, Hardware, World
 from evenhand.engine.inference import embed
 from evenhand.errors import DataError, EvenhandWarning, ModelError, SettingsError
 from evenhand.export import export
@@ -79,9 +81,9 @@ class Learner:
         """Start a model that knows no classes yet."""
         learner = cls(path, device=device, precision=precision, progress=progress)
         strategy = Strategy.create(*layers(options))
-        with learner._folder.writing():
+        with learner._writing():
             learner._require_unlearned()
-            learner._folder.commit(strategy.settings(), Contents())
+            learner._commit(strategy, None)
         return learner
 
     @classmethod
@@ -121,17 +123,17 @@ class Learner:
         learner = cls(path, device=device, precision=precision, progress=progress)
         given = [{"recipe.feature_norm": None}, *layers(options)]
         strategy = Strategy.create(*given)
-        with learner._folder.writing():
+        with learner._writing():
             learner._require_unlearned()
-            classes, source = class_list(class_names), open_labelled(exemplars)
+            classes, source = class_list(class_names), learner._open(exemplars)
             require_every_class(classes, source.labels)
+            strategy.recipe.quota(len(classes))  # refuses too small a memory
             state = adopted_state(strategy, Path(weights), classes)
             images = learner._ingest_for_training(source, state, skip_unreadable)
             remember(strategy, state, images, learner._engine(strategy))
             strategy = Strategy.create(suited_defaults(strategy, state), *given)
             strategy = strategy.seeing(state.model.preprocessing)
-            learner._folder.commit(strategy.settings(), save_state(learner._folder, state))
-            learner._folder.tidy()
+            learner._commit(strategy, state)
         return learner
 
     @property
@@ -165,10 +167,10 @@ class Learner:
         """
         if max_drop is not None and not max_drop >= 0:
             raise SettingsError(f"Bad --max-drop {max_drop}. Give a number of points, 0 or more.")
-        with self._folder.writing():
+        with self._writing():
             started = time.monotonic()
             strategy = self._strategy(options)
-            source = open_labelled(data, classes)
+            source = self._open(data, classes)
             state = self._state(strategy)
             strategy = strategy.seeing(state.model.preprocessing)
             strategy.plan(foresee(strategy, state, source.labels))  # refuse before any work
@@ -182,16 +184,18 @@ class Learner:
             update = teach(strategy, state, images, engine)
             seconds = time.monotonic() - started + engine.seconds_resumed
             update = replace(update, version=self.version, seconds=seconds)
-            if max_drop is not None and update.drop > max_drop:
+            if max_drop is not None and World.current().once(lambda: update.drop) > max_drop:
                 return replace(update, status="rejected")
             if update.status == "learned":
-                report = {key: value for key, value in asdict(update).items() if key != "version"}
-                contents = save_state(self._folder, state)
-                version = self._folder.commit(strategy.settings(), contents, report)
-                update = replace(update, version=version)
-                self._folder.tidy()
-            else:
-                self._folder.tidy(keep_pending=True)
+                return replace(update, version=self._commit(strategy, state, update.record()))
+            if strategy != self._strategy({}):
+                warnings.warn(
+                    "The new settings were not applied, since there was nothing to learn. To learn "
+                    "these images again, roll back first, or start a new model.",
+                    EvenhandWarning,
+                    stacklevel=2,
+                )
+            World.current().once(partial(self._folder.tidy, keep_pending=True))
             return update
 
     def plan(
@@ -199,7 +203,8 @@ class Learner:
     ) -> list[str]:
         """The stages that `learn` would run, as lines of text. No image is read."""
         strategy = self._strategy(options)
-        labels = open_labelled(data, classes).labels
+        self._folder.require_own_or_vacant()
+        labels = self._open(data, classes).labels
         state = self._state(strategy) if self.version else State({})
         return list(describe(strategy.plan(foresee(strategy, state, labels))))
 
@@ -225,7 +230,7 @@ class Learner:
         """
         manifest = self._folder.manifest()
         network, contents = self._network(manifest), manifest.contents
-        source = _only_known(open_labelled(data), contents.classes)
+        source = _only_known(self._open(data), contents.classes)
         found = self._ingest(source, network.preprocessing, skip_unreadable)
 
         def scored(network: Network, by: Readout) -> Evaluation:
@@ -257,6 +262,29 @@ class Learner:
         samples = sample_images(self._folder, contents)
         return export(network, contents.readout, contents.classes, Path(path), samples)
 
+    def _open(self, data: Data, classes: Sequence[str] | None = None) -> Source:
+        named = isinstance(data, str | os.PathLike) and os.fspath(data)
+        if named and Path(named).resolve() in self.path.resolve().parents:
+            raise DataError(
+                f"The model {self.path} is inside the data {named}, where it would be taken for a "
+                "class. Keep it somewhere else."
+            )
+        return open_labelled(data, classes)
+
+    def _writing(self) -> AbstractContextManager[None]:
+        return World.current().holding(self._folder.writing())
+
+    def _commit(
+        self, strategy: Strategy, state: State | None, report: dict[str, Any] | None = None
+    ) -> int:
+        def write() -> int:
+            contents = Contents() if state is None else save_state(self._folder, state)
+            version = self._folder.commit(strategy.settings(), contents, report)
+            self._folder.tidy()
+            return version
+
+        return World.current().once(write)
+
     def _require_unlearned(self) -> None:
         if self.version:
             raise ModelError(
@@ -267,7 +295,8 @@ class Learner:
     def _strategy(self, options: Options) -> Strategy:
         if not self._folder.exists():
             return Strategy.create(*layers(options))
-        return Strategy.restore(self._folder.manifest().settings).updated(*layers(options))
+        saved = Strategy.restore(self._folder.manifest().settings)
+        return saved.updated(*layers(options), learned=self.version > 0)
 
     def _state(self, strategy: Strategy) -> State:
         if not self.version:
@@ -276,7 +305,9 @@ class Learner:
 
     def _engine(self, strategy: Strategy, checkpoints: PathLike | None = None) -> Engine:
         pending = Checkpoints(Path(checkpoints or self._folder.pending))
-        return Engine(self._training, strategy.seed, pending, self.progress, self._cache)
+        return Engine(
+            self._training, strategy.seed, pending, self.progress, self._cache, World.current()
+        )
 
     def _learned(self, manifest: Manifest) -> Contents:
         if not manifest.contents.classes:
@@ -292,7 +323,8 @@ class Learner:
 
     def _ingest_for_training(self, source: Source, state: State, skip_unreadable: bool) -> Ingested:
         uncropped = state.model.preprocessing.uncropped()
-        return self._ingest(source, uncropped, skip_unreadable, scratch=self.path)
+        scratch = self.path if World.current().leads else None
+        return self._ingest(source, uncropped, skip_unreadable, scratch)
 
     def _ingest(
         self,

@@ -13,6 +13,7 @@ from evenhand.data.holding_back import hold_back
 from evenhand.data.ingest import Ingested
 from evenhand.data.names import check_class_count
 from evenhand.engine import Engine, Hardware
+from evenhand.learner.conflicts import check_labels, check_names
 from evenhand.learner.evaluation import Evaluation, score
 from evenhand.learner.update import Update
 from evenhand.nets.backbones import create_backbone
@@ -59,6 +60,8 @@ def teach(strategy: Strategy, state: State, images: Ingested, engine: Engine) ->
     update = replace(update, repeated=len(given) - len(fresh), new_classes=classes[len(old) :])
     if not len(fresh):
         return update
+    check_labels(given, images.origins, state.seen, classes)
+    check_names(old, update.new_classes)
 
     def task_of(examples: Examples) -> Task:
         return foresee(strategy, state, [classes[label] for label in examples.labels.tolist()])
@@ -72,6 +75,7 @@ def teach(strategy: Strategy, state: State, images: Ingested, engine: Engine) ->
     with engine.hardware.seeded(strategy.seed, len(state.boundaries), "hold back"):
         data, held = hold_back(fresh, state.held_back, strategy.recipe.hold_back)
     state.held_back += held
+    state.held_back = state.held_back[~torch.isin(state.held_back.ids, data.ids)]  # if relabelled
     before = _judge(state, engine)
     engine.run(strategy.plan(task := task_of(data)), task, state, data)
     state.readout = strategy.method.predicts_by

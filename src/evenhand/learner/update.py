@@ -1,8 +1,8 @@
 """What `Learner.learn` returns: an update's report on itself."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
 
 from evenhand.learner.evaluation import Evaluation
 
@@ -34,6 +34,7 @@ class Update:
     old_before: float | None = None
     old_after: float | None = None
     old_images: int = 0
+    old_unmeasured: int = 0  # old classes that have no held-back image
     new_accuracy: float | None = None
     new_images: int = 0
     lost_most: tuple[ClassLoss, ...] = ()
@@ -45,6 +46,11 @@ class Update:
         if self.old_before is None or self.old_after is None:
             return 0.0
         return round(self.old_before - self.old_after, 9)
+
+    def record(self) -> dict[str, Any]:
+        """What a version's manifest keeps: no path of the user's, and not its own number."""
+        fields = asdict(self) | {"unreadable": len(self.unreadable)}
+        return {key: value for key, value in fields.items() if key != "version"}
 
     def scored(self, before: Evaluation, after: Evaluation, old: Sequence[str]) -> "Update":
         now = after.per_class
@@ -59,6 +65,7 @@ class Update:
             old_before=before.accuracy_on(old),
             old_after=after.accuracy_on(old),
             old_images=after.images_of(old),
+            old_unmeasured=len(old) - len(before.images),
             new_accuracy=after.accuracy_on(self.new_classes),
             new_images=after.images_of(self.new_classes),
             lost_most=tuple(losses[:LOSSES_LISTED]),

@@ -42,6 +42,11 @@ class Stacked(Backbone):
             part.eval()
         return self
 
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        super().requires_grad_(False)
+        self.last.requires_grad_(requires_grad)
+        return self
+
     def structure(self) -> dict[str, Any]:
         return {"kind": "stacked", "parts": [p.structure() for p in (*self.earlier, self.last)]}
 

@@ -14,9 +14,10 @@ from evenhand.nets.heads import CosineHead, LinearHead
 
 @dataclass(frozen=True)
 class Grow(Edit):
-    """Give each new class a random row."""
+    """Give each new class a random row. An offset that was fitted to the last task is dropped."""
 
     def __call__(self, bench: Workbench) -> None:
+        bench.state.model.offset.zero_()
         bench.state.model.grow(bench.task.n_new)
 
 

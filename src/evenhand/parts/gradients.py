@@ -18,6 +18,10 @@ class WorstCaseGradient(GradientRule):
 
     rho: float
 
+    @property
+    def passes(self) -> int:
+        return 2
+
     def __call__(self, backward: Callable[[], Tensor], network: nn.Module) -> Tensor:
         loss = backward()
         with perturbed_weights(network, self.rho):
@@ -31,6 +35,10 @@ class NoisyWeightsGradient(GradientRule):
 
     sigma: float
     draws: int
+
+    @property
+    def passes(self) -> int:
+        return self.draws
 
     def __call__(self, backward: Callable[[], Tensor], network: nn.Module) -> Tensor:
         weights = [weight for weight in network.parameters() if weight.requires_grad]

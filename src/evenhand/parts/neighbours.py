@@ -1,6 +1,6 @@
 """DDE's joint prediction: each image is judged together with its neighbours among the new ones."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -23,12 +23,19 @@ class Neighbours(Views):
 
     needs_teacher = True
 
+    @property
+    def further(self) -> int:
+        return self.count + 1  # and the teacher's pass that finds them
+
     def __call__(self, feed: Feed, order: Tensor) -> Iterator[Shown]:
         views, features = _one_view_each(feed, batch_size=order.shape[1])
         table, device = nearest(features, feed.fresh, self.count), feed.labels.device
         for rows in order:
             inputs, neighbours = views[rows].to(device), views[table[rows].flatten()].to(device)
             yield Shown(inputs, feed.labels[rows.to(device)], neighbours)
+
+    def change(self, given: Shown, augment: Callable[[Tensor], Tensor]) -> Shown:
+        return given  # already augmented
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,8 @@ def nearest(features: Tensor, eligible: Tensor, count: int) -> Tensor:
 def _one_view_each(feed: Feed, batch_size: int) -> tuple[Pixels, Tensor]:
     """The views, on disk so that memory does not grow with the task, and the teacher's features."""
     spool, features = None, []
-    for inputs in feed.batches(torch.arange(len(feed.labels)).split(batch_size)):
+    batches = feed.batches(torch.arange(len(feed.labels)).split(batch_size))
+    for inputs in map(feed.augment, batches):
         features.append(feed.teacher_features(inputs))
         if inputs.dtype == torch.uint8:
             spool = spool or Spool(inputs.shape[1])

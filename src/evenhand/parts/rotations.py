@@ -1,6 +1,6 @@
 """PASS's parts. Each class is four: the head scores it upright, and the auxiliary head turned."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from evenhand.core import Batch, Edit, Loss, Term, Views, Workbench
-from evenhand.core.feeding import Feed, Shown
+from evenhand.core.feeding import Shown
 from evenhand.nets.network import Network
 
 
@@ -16,9 +16,11 @@ from evenhand.nets.network import Network
 class Rotations(Views):
     """The batch upright, and then after each of three quarter turns."""
 
-    def __call__(self, feed: Feed, order: Tensor) -> Iterator[Shown]:
-        for pixels, labels, _ in super().__call__(feed, order):
-            yield Shown(torch.cat([pixels.rot90(k, (1, 2)) for k in range(4)]), labels.repeat(4))
+    copies = 4
+
+    def change(self, given: Shown, augment: Callable[[Tensor], Tensor]) -> Shown:
+        pixels = augment(given.inputs)
+        return Shown(torch.cat([pixels.rot90(k, (1, 2)) for k in range(4)]), given.labels.repeat(4))
 
 
 @dataclass(frozen=True)

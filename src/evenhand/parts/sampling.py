@@ -36,8 +36,8 @@ class Balanced(Pool):
 class Validation(Pool):
     """`per_class` images of each class or, with `rest`, all the others.
 
-    They are chosen by digest, which is as good as at random and the same for every stage. A class
-    too small to split is on both sides.
+    They are chosen by digest, which is as good as at random and the same for every stage. A small
+    class sets aside half of its images and repeats them, and a single image is on both sides.
     """
 
     per_class: int
@@ -46,9 +46,9 @@ class Validation(Pool):
     def __call__(self, data: Examples, memory: Examples) -> Examples:
         kept = []
         for _, group in (data + memory).by_class():
-            order = group.ids.argsort(stable=True)
-            others = order[self.per_class :] if len(group) > self.per_class else order
-            kept.append(group[others if self.rest else order[: self.per_class]])
+            order, aside = group.ids.argsort(stable=True), min(self.per_class, len(group) // 2)
+            repeated = order[torch.arange(self.per_class) % max(1, aside)]
+            kept.append(group[order[aside:] if self.rest else repeated])
         return topped_up(Examples.join(kept), memory) if self.rest else Examples.join(kept)
 
 

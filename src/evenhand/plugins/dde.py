@@ -4,6 +4,7 @@ from pydantic import PositiveInt
 
 from evenhand.config.recipe import FIT
 from evenhand.core import Plan, Plugin, Stage, Task, Train
+from evenhand.core.checks import require_softmax
 from evenhand.errors import SettingsError
 from evenhand.parts.drift import FollowDrift, RemoveDrift, StartDrift
 from evenhand.parts.losses import CrossEntropy
@@ -26,6 +27,7 @@ class DistilledDataEffect(Plugin):
     fit: bool = False
 
     def rewrite(self, plan: Plan, task: Task) -> Plan:
+        require_softmax(plan, self.name)
         return plan if task.first else list(self._stages(plan, task))
 
     def _stages(self, plan: Plan, task: Task) -> Iterator[Stage]:
@@ -34,7 +36,9 @@ class DistilledDataEffect(Plugin):
                 yield stage
                 continue
             yield StartDrift(self.alpha, self.beta)
-            followed = stage.but(terms=(*stage.terms, FollowDrift()))
+            followed = stage.but(
+                terms=(*stage.terms, FollowDrift()), frozen=(*stage.frozen, "drift")
+            )
             yield self._with_neighbours(followed) if stage.role == "main" else followed
         if self.fit:
             if not any(task.exemplars):
@@ -45,9 +49,4 @@ class DistilledDataEffect(Plugin):
             )
 
     def _with_neighbours(self, main: Train) -> Train:
-        if main.loss.softmax == "none":
-            raise SettingsError(
-                "The plug-in dde averages softmaxes over the classes, and this method's loss has "
-                "none. Use it on a method such as ucir."
-            )
         return main.but(loss=JointPrediction(main.loss), views=Neighbours(self.neighbours))

@@ -1,6 +1,7 @@
 from pydantic import NonNegativeFloat
 
 from evenhand.core import Plan, Plugin, Task
+from evenhand.core.checks import require_softmax
 from evenhand.parts.adjustments import SubtractFromTrueClass, adjusted
 
 
@@ -16,4 +17,5 @@ class ConstantMargin(Plugin):
     size: NonNegativeFloat = 3.0
 
     def rewrite(self, plan: Plan, task: Task) -> Plan:
+        require_softmax(plan, self.name)
         return adjusted(plan, task, SubtractFromTrueClass(self.size))

@@ -36,6 +36,20 @@ def exclusive(folder: Path) -> Iterator[None]:
             shutil.rmtree(folder)  # a refused command leaves nothing behind
 
 
+@contextmanager
+def patient(path: Path) -> Iterator[None]:
+    """Hold the lock `path`, however long it takes to get."""
+    lock = filelock.FileLock(path)
+    try:
+        lock.acquire()
+    except OSError as error:
+        raise _unwritable(path, error) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL}")
     try:

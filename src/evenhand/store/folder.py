@@ -25,7 +25,7 @@ class ModelFolder:
     @property
     def pending(self) -> Path:
         """Where an unfinished update keeps its checkpoints."""
-        return self.path / "pending"
+        return self.path / ".pending"
 
     def exists(self) -> bool:
         return self._pointer().current is not None
@@ -60,8 +60,7 @@ class ModelFolder:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Be the only writer. Readers need no lock, since nothing that they can reach changes."""
-        if not self.exists() and not self._pointer_path.exists():
-            self._require_vacancy()
+        self.require_own_or_vacant()
         with exclusive(self.path):
             yield
 
@@ -91,7 +90,7 @@ class ModelFolder:
         if len(content) > MAX_MANIFEST_BYTES:
             raise _too_large(self._manifest_path(version))
         self._write(self._manifest_path(version), content)
-        versions = {**pointer.versions, version: _digest(content)}
+        versions = {**pointer.versions, version: _text_digest(content)}
         self._write_pointer(Pointer(current=version, versions=versions))
         return version
 
@@ -100,8 +99,25 @@ class ModelFolder:
         for digest in sorted(self.manifest(version).contents.files()):
             self.read_file(digest)
 
+    def damage(self) -> list[str]:
+        """A message for each damaged file of any version."""
+        found, digests = [], set[str]()
+        for version in self.versions():
+            try:
+                digests |= self.manifest(version).contents.files()
+            except ModelError as error:
+                found.append(str(error))
+        for digest in sorted(digests):
+            try:
+                self.read_file(digest)
+            except ModelError as error:
+                found.append(str(error))
+        return found
+
     def rollback(self, to: int | None = None) -> int:
         """Make `to` current, or else the version that the current one grew from."""
+        if to is not None:
+            self._mend_pointer(to)
         version = self.manifest().parent if to is None else to
         if not version:
             raise ModelError(
@@ -126,15 +142,30 @@ class ModelFolder:
             if path.stem not in used:
                 path.unlink()
 
-    def _require_vacancy(self) -> None:
+    def require_own_or_vacant(self) -> None:
+        if self.exists() or self._pointer_path.exists():
+            return
         if self.path.is_file():
             raise ModelError(f"{self.path} is a file, and a model is a folder. Use another name.")
-        strangers = [entry.name for entry in self.path.glob("[!.]*") if entry != self.pending]
-        if strangers:
+        if strangers := [entry.name for entry in self.path.glob("[!.]*")]:
             raise ModelError(
                 f"{self.path} is not a model, and already holds {min(strangers)}. "
                 "Name a new or empty folder; the model comes before the data."
             )
+
+    def _mend_pointer(self, current: int) -> None:
+        """If it is damaged, list the manifests again."""
+        try:
+            self._pointer()
+        except _DamageError:
+            with exclusive(self.path):
+                for digest in _read(self._manifest_path(current), Manifest).contents.files():
+                    self.read_file(digest)
+                found = (
+                    path for path in self.path.glob("versions/*.json") if path.stem.isdecimal()
+                )
+                versions = {int(path.stem): _text_digest(path.read_bytes()) for path in found}
+                self._write_pointer(Pointer(current=current, versions=versions))
 
     def _pointer(self) -> Pointer:
         if self._pointer_path.exists():
@@ -173,7 +204,7 @@ def _read(path: Path, kind: type[R], digest: str | None = None) -> R:
                 f"{path} is in format {fields['format']}, and this Evenhand reads formats up to "
                 f"{FORMAT}. Upgrade Evenhand to open it."
             )
-        if digest not in (None, _digest(content)):
+        if digest not in (None, _text_digest(content)):
             raise _damaged(path, "its checksum is not the one in current.json")
         return kind.model_validate(fields)
     except OSError as error:
@@ -186,8 +217,17 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def _text_digest(content: bytes) -> str:
+    """Git and other tools change the line ends of text files."""
+    return _digest(content.replace(b"\r\n", b"\n"))
+
+
+class _DamageError(ModelError):
+    pass
+
+
 def _damaged(path: Path, reason: str | None) -> ModelError:
-    return ModelError(
+    return _DamageError(
         f"{path} is damaged: {reason}. Restore it from a copy of the model, or go back to a "
         "version that does not need it with `evenhand rollback MODEL --to VERSION`."
     )

@@ -7,10 +7,10 @@ SPEC = "neca"
 BACKBONE = "hf:facebook/dinov2-small"
 
 
-def recipe_for(backbone: str, keeps_exemplars: bool) -> Recipe:
+def recipe_for(backbone: str, keeps_exemplars: bool, optimiser: object = None) -> Recipe:
     if not is_pretrained(backbone):
         return Recipe(backbone=backbone, hold_back=5)
-    return Recipe(
+    recipe = Recipe(
         backbone=backbone,
         hold_back=5,
         memory_per_class=40,
@@ -24,3 +24,6 @@ def recipe_for(backbone: str, keeps_exemplars: bool) -> Recipe:
         # Without exemplars, nothing would hold the old classes' rows up against the decay.
         weight_decay=2.0 if keeps_exemplars else 0.0,
     )
+    if optimiser in ("sgd", "adam"):  # these add the decay to the gradient, and need far less
+        return recipe.but(lr=0.1 if optimiser == "sgd" else 0.003, weight_decay=5e-4)
+    return recipe

@@ -10,6 +10,7 @@ from evenhand.config.overrides import Overrides, flatten, section
 from evenhand.core import Method, Plan, Plugin, Task
 from evenhand.core.checks import doubts, objections
 from evenhand.errors import EvenhandWarning, SettingsError, unknown
+from evenhand.nets.backbones import is_pretrained
 from evenhand.strategy import defaults
 from evenhand.strategy.registry import METHODS, PLUGINS
 from evenhand.strategy.spec import Spec
@@ -31,7 +32,9 @@ class Strategy:
         given = {key: value for layer in layers for key, value in layer.items()}
         spec = Spec.parse(given.get("spec", defaults.SPEC))
         method, backbone = METHODS[spec.method](), given.get("recipe.backbone", defaults.BACKBONE)
-        recipe = defaults.recipe_for(str(backbone), method.keeps_exemplars)
+        recipe = defaults.recipe_for(
+            str(backbone), method.keeps_exemplars, given.get("recipe.optimiser")
+        )
         plugins = tuple(PLUGINS[name]() for name in spec.plugins)
         strategy = cls(spec, method, plugins, recipe)
         for layer in layers:
@@ -57,7 +60,7 @@ class Strategy:
         tables = {name: group.model_dump(mode="json") for name, group in groups.items()}
         return {"spec": self.spec.text, "seed": self.seed, **tables}
 
-    def updated(self, *layers: Overrides) -> "Strategy":
+    def updated(self, *layers: Overrides, learned: bool = True) -> "Strategy":
         """The settings of an existing model under `layers`."""
         strategy = self
         for layer in layers:
@@ -65,7 +68,11 @@ class Strategy:
                 raise _fixed("method", self.spec.text, layer["spec"])
             strategy = strategy._under(layer)
         before, after = flatten(self.settings()), flatten(strategy.settings())
-        for key in [*(f"recipe.{n}" for n in FIXED), *(f"method.{n}" for n in self.method.fixed)]:
+        fixed = [*(f"recipe.{n}" for n in FIXED), *(f"method.{n}" for n in self.method.fixed)]
+        if not learned:  # all that is decided is which kind of backbone the defaults are for
+            kinds = {is_pretrained(each.recipe.backbone) for each in (self, strategy)}
+            fixed = ["recipe.backbone"] if len(kinds) > 1 else []
+        for key in fixed:
             if before[key] != after[key]:
                 raise _fixed(key, before[key], after[key])
         if strategy != self:
@@ -88,6 +95,8 @@ class Strategy:
     def _under(self, overrides: Overrides) -> "Strategy":
         known = self.spec.setting_keys()
         for key in overrides:
+            if key == "method":
+                raise SettingsError('Among settings the method is `spec`, as in spec = "ucir+ito".')
             if key not in known:
                 raise SettingsError(f"{unknown('setting', key, known)} The method is {self.spec}.")
         seed = overrides.get("seed", self.seed)
@@ -123,6 +132,6 @@ class Strategy:
 
 def _fixed(name: str, before: object, after: object) -> SettingsError:
     return SettingsError(
-        f"This model's {name} was fixed as {before} when it was made, and cannot become {after}. "
+        f"This model's {name} was fixed as {before} and cannot become {after}. "
         "Leave that setting out, or start a new model."
     )

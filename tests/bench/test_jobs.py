@@ -1,0 +1,48 @@
+import pytest
+
+from evenhand import SettingsError
+from evenhand.bench.benchmark import Benchmark
+from evenhand.bench.estimate import passes_of
+from evenhand.bench.jobs import devices_for
+from evenhand.bench.preset import Preset
+from evenhand.config import Runtime
+from evenhand.progress import SILENT
+
+SMALL = {"protocol.classes": 4, "protocol.train_per_class": 8, "protocol.test_per_class": 5}
+SMALL |= {"recipe.image_size": 8, "recipe.epochs": 2, "recipe.batch_size": 4, "recipe.memory": 8}
+CPU = Runtime(device="cpu")
+
+
+def small(*methods):
+    benchmark = Benchmark.create(Preset.load("demo"), methods, [0], SMALL)
+    return benchmark, benchmark.load(None, SILENT)
+
+
+def test_runs_side_by_side_end_as_one_after_another(tmp_path):
+    benchmark, data = small("er", "wa", "neca")
+    for jobs in (1, 2):
+        benchmark.run(data, tmp_path / str(jobs), CPU, SILENT, jobs)
+    one, two = (
+        sorted(file.relative_to(root) for file in root.rglob("*.safetensors"))
+        for root in (tmp_path / "1", tmp_path / "2")
+    )
+    assert len(one) > 20
+    assert one == two
+    with pytest.raises(SettingsError, match="Bad --jobs 0"):
+        benchmark.run(data, tmp_path / "0", CPU, SILENT, jobs=0)
+
+
+def test_jobs_take_the_gpus_in_turn():
+    assert devices_for("auto", 3, gpus=2) == ["cuda:0", "cuda:1", "cuda:0"]
+    assert devices_for("cuda:1", 2, gpus=2) == ["cuda:1"] * 2
+    assert devices_for("cpu", 2, gpus=2) == ["cpu"] * 2
+
+
+def test_the_estimate_counts_the_passes_and_knows_what_is_shared(tmp_path):
+    benchmark, data = small("er", "neca", "neca+wc")
+    er, neca, wc = (passes_of(run, *data.values()) for run in benchmark.runs(data, tmp_path, CPU))
+    # Two epochs of 16 and of 24 images; then herding them, and testing on 10 and on 20.
+    rest = 16 + 24 + 2 * (10 + 20)
+    assert sum(er.values()) == 32 * 3 + 48 * 3 + rest
+    assert sum(wc.values()) == 32 * 6 + 48 * 7 + rest
+    assert (len(er.keys() & neca.keys()), len(er.keys() & wc.keys())) == (1, 0)

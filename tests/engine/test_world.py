@@ -1,0 +1,104 @@
+"""Two real processes under torchrun, over gloo."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+from tiny_backbones import save_timm
+
+from evenhand import Learner
+from evenhand.engine import World
+from evenhand.store.folder import ModelFolder
+from evenhand.store.states import load_state
+from evenhand.testing import swatches
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="it sends SIGKILL")
+
+# A transformer has no batch statistics. A batch of seven does not divide by two.
+SETTINGS = {
+    "recipe.unfreeze": "all",
+    "recipe.optimiser": "sgd",
+    "recipe.lr": 0.02,
+    "recipe.backbone_lr_scale": 1.0,
+    "recipe.weight_decay": 0.01,
+    "recipe.epochs": 3,
+    "recipe.min_steps": 0,
+    "recipe.batch_size": 7,
+    "recipe.augment": [],
+}
+SCRIPT = """
+import os, signal, sys
+from evenhand import Learner
+from evenhand.cli import main
+from evenhand.engine.step import Step
+from evenhand.testing import swatches
+
+steps, run, fatal = [], Step.run, int(sys.argv[1])
+
+def counted(*arguments):
+    steps.append(None)
+    if os.environ["RANK"] == "1" and len(steps) == fatal:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return run(*arguments)
+
+Step.run = counted
+for name in ["whole", "broken"]:
+    Learner(name, device="cpu", precision="fp32").learn(swatches({2: 9, 3: 9}, 1))
+if os.environ["RANK"] == "0":
+    print("steps:", len(steps))
+sys.argv = ["evenhand", "bench", "small.toml", "--out", "runs", "--device", "cpu"]
+main()
+"""
+PRESET = """
+extends = "demo"
+methods = ["neca"]
+protocol = { classes = 4, train_per_class = 8, test_per_class = 5 }
+recipe = { image_size = 8, epochs = 1, memory = 8 }
+"""
+STEPS = 3 * 5  # 16 new images and 16 exemplars
+
+
+def torchrun(folder, fatal_step):
+    command = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    command += ["--local-addr=127.0.0.1", "script.py", str(fatal_step)]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
+
+
+def state(path):
+    return load_state(ModelFolder(path), ModelFolder(path).manifest().contents)
+
+
+def test_two_processes_equal_one_and_resume_after_a_death(tmp_path):
+    save_timm(tmp_path / "net", "vit_tiny_patch16_224")
+    alone = Learner(tmp_path / "alone", device="cpu", precision="fp32", progress=False)
+    settings = {"recipe.backbone": str(tmp_path / "net"), **SETTINGS}
+    alone.learn(swatches({0: 9, 1: 9}, 0), method="neca+wc", settings=settings)
+    whole, broken = (shutil.copytree(alone.path, tmp_path / name) for name in ("whole", "broken"))
+    alone.learn(swatches({2: 9, 3: 9}, 1))
+    (tmp_path / "script.py").write_text(SCRIPT)
+    (tmp_path / "small.toml").write_text(PRESET)
+
+    assert torchrun(tmp_path, fatal_step=STEPS + 7).returncode != 0
+    assert [ModelFolder(path).manifest().version for path in (whole, broken)] == [2, 1]
+    one, two = state(alone.path), state(whole)
+    torch.testing.assert_close(two.model.state_dict(), one.model.state_dict(), atol=1e-4, rtol=1e-3)
+    assert two.memory.ids.equal(one.memory.ids)
+
+    resumed = torchrun(tmp_path, fatal_step=0)
+    assert resumed.returncode == 0, resumed.stderr
+    assert f"steps: {STEPS - 5}\n" in resumed.stdout
+    assert ModelFolder(broken).manifest().contents == ModelFolder(whole).manifest().contents
+    result = json.loads((tmp_path / "runs" / "neca" / "seed-0" / "result.json").read_text())
+    assert (result["environment"]["processes"], resumed.stdout.count("read-out")) == (2, 1)
+
+
+@pytest.mark.parametrize("batch_size", [1, 2, 7, 12])
+def test_the_shares_of_a_batch_are_the_whole_of_it(batch_size):
+    order = torch.arange(batch_size)[None]
+    shares = [World(rank, 3).share(batch_size) for rank in range(3)]
+    mean = sum(share.weight * share.of(order).double().mean() for share in shares) / 3
+    assert mean.item() == pytest.approx((batch_size - 1) / 2)
