@@ -9,7 +9,7 @@ from pathlib import Path
 import filelock
 
 from evenhand.bench.results import UNFINISHED
-from evenhand.store.files import patient
+from evenhand.store.files import locked
 
 SHARED = ".shared"
 
@@ -17,7 +17,7 @@ SHARED = ".shared"
 @contextmanager
 def sharing(out: Path) -> Iterator[None]:
     """Use the folder. The last process to finish deletes it, unless a run has yet to resume."""
-    with patient(out / SHARED / f"{secrets.token_hex(4)}.user"):
+    with locked(out / SHARED / f"{secrets.token_hex(4)}.user", wait=True):
         yield
     users = (out / SHARED).glob("*.user")
     if not any(map(_is_held, users)) and not any(out.glob(f"**/{UNFINISHED}")):

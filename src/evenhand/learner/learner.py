@@ -10,32 +10,27 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-import torch
-from torch import Tensor
-
-from evenhand.config import Preprocessing, Runtime
+from evenhand.config import Runtime
 from evenhand.config.options import Options, layers
 from evenhand.core import MODEL, State
 from evenhand.core.describe import describe
-from evenhand.data.ingest import Ingested, ingest
 from evenhand.data.names import class_list
-from evenhand.data.sources import Data, Inputs, Source, open_labelled, open_unlabelled
-from evenhand.data.sources.source import Selection
+from evenhand.data.sources import Data, Inputs
 from evenhand.engine import Engine, Hardware, World
-from evenhand.engine.inference import embed
-from evenhand.errors import DataError, EvenhandWarning, ModelError, SettingsError
+from evenhand.errors import EvenhandWarning, ModelError, SettingsError
 from evenhand.export import export
 from evenhand.learner.adoption import adopted_state, remember, require_every_class, suited_defaults
-from evenhand.learner.evaluation import Evaluation, score
-from evenhand.learner.lesson import blank_state, foresee, labelled, teach
-from evenhand.learner.prediction import Prediction, predictions
+from evenhand.learner.evaluation import Evaluation
+from evenhand.learner.lesson import blank_state, foresee, teach
+from evenhand.learner.prediction import Prediction
+from evenhand.learner.predictor import Predictor
+from evenhand.learner.reading import Reader
 from evenhand.learner.update import Update
-from evenhand.nets.network import Network, Readout
 from evenhand.progress import Progress
 from evenhand.store.checkpoints import Checkpoints
 from evenhand.store.folder import ModelFolder
 from evenhand.store.info import Info
-from evenhand.store.manifest import Contents, Manifest
+from evenhand.store.manifest import Contents
 from evenhand.store.states import load_network, load_state, sample_images, save_state
 from evenhand.strategy import Strategy
 
@@ -66,7 +61,7 @@ class Learner:
         self._training = Hardware.for_training(self.runtime)
         self._predicting = Hardware.for_prediction(self.runtime)
         self._cache = None if feature_cache is None else Checkpoints(Path(feature_cache))
-        self._loaded: tuple[Contents, Network] | None = None
+        self._loaded: Predictor | None = None
 
     @classmethod
     def create(
@@ -97,8 +92,8 @@ class Learner:
     ) -> Self:
         """Open a saved model, and check its network's files."""
         learner = cls(path, device=device, precision=precision, progress=progress)
-        if (manifest := learner._folder.manifest()).version:
-            learner._network(manifest)
+        if learner._folder.manifest().version:
+            learner._predictor()
         return learner
 
     @classmethod
@@ -125,11 +120,12 @@ class Learner:
         strategy = Strategy.create(*given)
         with learner._writing():
             learner._require_unlearned()
-            classes, source = class_list(class_names), learner._open(exemplars)
+            reader = learner._reader(skip_unreadable)
+            classes, source = class_list(class_names), reader.open(exemplars)
             require_every_class(classes, source.labels)
             strategy.recipe.quota(len(classes))  # refuses too small a memory
             state = adopted_state(strategy, Path(weights), classes)
-            images = learner._ingest_for_training(source, state, skip_unreadable)
+            images = reader.for_training(source, state.model.preprocessing)
             remember(strategy, state, images, learner._engine(strategy))
             strategy = Strategy.create(suited_defaults(strategy, state), *given)
             strategy = strategy.seeing(state.model.preprocessing)
@@ -169,8 +165,8 @@ class Learner:
             raise SettingsError(f"Bad --max-drop {max_drop}. Give a number of points, 0 or more.")
         with self._writing():
             started = time.monotonic()
-            strategy = self._strategy(options)
-            source = self._open(data, classes)
+            strategy, reader = self._strategy(options), self._reader(skip_unreadable)
+            source = reader.open(data, classes)
             state = self._state(strategy)
             strategy = strategy.seeing(state.model.preprocessing)
             strategy.plan(foresee(strategy, state, source.labels))  # refuse before any work
@@ -179,7 +175,7 @@ class Learner:
                     "--max-drop compares accuracy on held-back images, and this model has none. "
                     "Leave it out; recipe.hold_back sets how many later classes get."
                 )
-            images = self._ingest_for_training(source, state, skip_unreadable)
+            images = reader.for_training(source, state.model.preprocessing)
             engine = self._engine(strategy, checkpoints)
             update = teach(strategy, state, images, engine)
             seconds = time.monotonic() - started + engine.seconds_resumed
@@ -204,7 +200,7 @@ class Learner:
         """The stages that `learn` would run, as lines of text. No image is read."""
         strategy = self._strategy(options)
         self._folder.require_own_or_vacant()
-        labels = self._open(data, classes).labels
+        labels = self._reader().open(data, classes).labels
         state = self._state(strategy) if self.version else State({})
         return list(describe(strategy.plan(foresee(strategy, state, labels))))
 
@@ -214,12 +210,7 @@ class Learner:
         """Classify files, folders to any depth, PIL images or arrays."""
         if top < 1:
             raise SettingsError(f"Bad --top {top}. Give 1 or more.")
-        manifest = self._folder.manifest()
-        network = self._network(manifest)
-        found = self._ingest(open_unlabelled(images), network.preprocessing, skip_unreadable)
-        with torch.no_grad():
-            scores = network.scores(self._features(network, found), manifest.contents.readout)
-        return predictions(scores, found.origins, manifest.contents.classes, top)
+        return self._predictor().predict(images, top, self._reader(skip_unreadable))
 
     def evaluate(
         self, data: Data, *, skip_unreadable: bool = False, every_network: bool = False
@@ -228,22 +219,7 @@ class Learner:
 
         With `every_network`, those kept beside the model, like FOSTER's boosted one, are read-outs.
         """
-        manifest = self._folder.manifest()
-        network, contents = self._network(manifest), manifest.contents
-        source = _only_known(self._open(data), contents.classes)
-        found = self._ingest(source, network.preprocessing, skip_unreadable)
-
-        def scored(network: Network, by: Readout) -> Evaluation:
-            features = self._features(network, found)
-            return score(network, features, found.labels, contents.classes, by)
-
-        evaluation = scored(network, contents.readout)
-        others = {
-            name: scored(self._predicting.place(load_network(self._folder, contents, name)), "cnn")
-            for name in contents.networks
-            if every_network and name != MODEL
-        }
-        return replace(evaluation, readouts={**evaluation.readouts, **others})
+        return self._predictor().evaluate(data, self._reader(skip_unreadable), every_network)
 
     def rollback(self, to: int | None = None) -> int:
         """Make version `to` current, or else the one that the current version grew from.
@@ -257,19 +233,10 @@ class Learner:
 
         Returns the most that ONNX Runtime's probabilities differed from the model's in the check.
         """
-        contents = self._learned(self._folder.manifest())
-        network = load_network(self._folder, contents, MODEL)
+        contents = self._predictor().contents
+        network = load_network(self._folder, contents, MODEL)  # on the CPU, in the usual layout
         samples = sample_images(self._folder, contents)
         return export(network, contents.readout, contents.classes, Path(path), samples)
-
-    def _open(self, data: Data, classes: Sequence[str] | None = None) -> Source:
-        named = isinstance(data, str | os.PathLike) and os.fspath(data)
-        if named and Path(named).resolve() in self.path.resolve().parents:
-            raise DataError(
-                f"The model {self.path} is inside the data {named}, where it would be taken for a "
-                "class. Keep it somewhere else."
-            )
-        return open_labelled(data, classes)
 
     def _writing(self) -> AbstractContextManager[None]:
         return World.current().holding(self._folder.writing())
@@ -309,67 +276,11 @@ class Learner:
             self._training, strategy.seed, pending, self.progress, self._cache, World.current()
         )
 
-    def _learned(self, manifest: Manifest) -> Contents:
-        if not manifest.contents.classes:
-            raise ModelError(f"{self.path} has learned nothing yet. Teach it with `learn` first.")
-        return manifest.contents
+    def _predictor(self) -> Predictor:
+        manifest = self._folder.manifest()
+        if self._loaded is None or self._loaded.contents != manifest.contents:
+            self._loaded = Predictor(self._folder, manifest, self._predicting, self._cache)
+        return self._loaded
 
-    def _network(self, manifest: Manifest) -> Network:
-        contents = self._learned(manifest)
-        if self._loaded is None or self._loaded[0] != contents:
-            network = self._predicting.place(load_network(self._folder, contents, MODEL))
-            self._loaded = contents, network
-        return self._loaded[1]
-
-    def _ingest_for_training(self, source: Source, state: State, skip_unreadable: bool) -> Ingested:
-        uncropped = state.model.preprocessing.uncropped()
-        scratch = self.path if World.current().leads else None
-        return self._ingest(source, uncropped, skip_unreadable, scratch)
-
-    def _ingest(
-        self,
-        source: Source,
-        view: Preprocessing,
-        skip_unreadable: bool,
-        scratch: Path | None = None,
-    ) -> Ingested:
-        images = ingest(
-            source,
-            view,
-            scratch=scratch,
-            skip_unreadable=skip_unreadable,
-            progress=self.progress,
-        )
-        for line in images.skipped:
-            warnings.warn(f"Skipped {line}", EvenhandWarning, stacklevel=3)
-        return images
-
-    def _cached_features(self, network: Network, images: Ingested) -> Tensor | None:
-        if self._cache is None or self._folder.manifest().settings["recipe"]["unfreeze"] != 0:
-            return None
-        examples = labelled(images, sorted(set(images.labels)))
-        engine, state = (
-            Engine(self._predicting, 0, self._cache, self.progress),
-            State({MODEL: network}),
-        )
-        return engine.features(state, engine.with_features(state, examples))
-
-    def _features(self, network: Network, images: Ingested) -> Tensor:
-        if images.labels and (cached := self._cached_features(network, images)) is not None:
-            return cached
-        with self.progress.track("predicting", len(images.pixels)) as advance:
-            return embed(network, images.pixels, self._predicting, advance)
-
-
-def _only_known(source: Source, classes: Sequence[str]) -> Source:
-    strangers = sorted(set(source.labels).difference(classes))
-    if not strangers:
-        return source
-    named = ", ".join(strangers[:10]) + (", ..." if len(strangers) > 10 else "")
-    if not (known := set(source.labels).intersection(classes)):
-        raise DataError(
-            f"The model knows none of the data's classes: {named}. Test data needs a label for "
-            "each image, under the names that `evenhand info` lists; `predict` needs none."
-        )
-    warnings.warn(f"Left out classes not yet learned: {named}.", EvenhandWarning, stacklevel=3)
-    return Selection(source, [row for row, name in enumerate(source.labels) if name in known])
+    def _reader(self, skip_unreadable: bool = False) -> Reader:
+        return Reader(self.path, self.progress, skip_unreadable)

@@ -1,8 +1,8 @@
 """Unfinished work, filed under a digest of all that determines it."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from evenhand.errors import ModelError
-from evenhand.store.files import patient, write_atomically
+from evenhand.store.files import locked, write_atomically
 from evenhand.store.tensors import decode, encode
 
 
@@ -33,11 +33,9 @@ def fingerprint(facts: object, tensors: Iterable[Tensor]) -> str:
 class Checkpoints:
     folder: Path
 
-    @contextmanager
-    def claim(self, key: str) -> Iterator[None]:
+    def claim(self, key: str) -> AbstractContextManager[None]:
         """Wait for any other process that is doing the same work, and then find it done."""
-        with patient(self.folder / f"{key}.lock"):
-            yield
+        return locked(self.folder / f"{key}.lock", wait=True)
 
     def save(self, key: str, checkpoint: Checkpoint) -> None:
         progress = torch.tensor([checkpoint.epochs, checkpoint.seconds], dtype=torch.float64)

@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import filelock
@@ -16,38 +16,36 @@ PARTIAL = ".partial"
 
 
 @contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    """Hold `folder`'s lock, which the system releases if the process dies."""
-    lock, existed = filelock.FileLock(folder / LOCK), folder.exists()
+def locked(path: Path, wait: bool) -> Iterator[None]:
+    """Hold the lock `path`, which the system releases if the process dies."""
+    lock = filelock.FileLock(path)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(blocking=False)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=wait)
     except filelock.Timeout:
         raise ModelError(
-            f"Another process is writing to {folder}. Wait for it to finish, then try again."
+            f"Another process is writing to {path.parent}. Wait for it to finish, then try again."
         ) from None
     except OSError as error:
-        raise _unwritable(folder, error) from error
+        raise _unwritable(path.parent, error) from error
     try:
         yield
     finally:
         lock.release()
-        if not existed and {entry.name for entry in folder.iterdir()} <= {LOCK}:
-            shutil.rmtree(folder)  # a refused command leaves nothing behind
 
 
 @contextmanager
-def patient(path: Path) -> Iterator[None]:
-    """Hold the lock `path`, however long it takes to get."""
-    lock = filelock.FileLock(path)
-    try:
-        lock.acquire()
-    except OSError as error:
-        raise _unwritable(path, error) from error
-    try:
-        yield
-    finally:
-        lock.release()
+def exclusive(folder: Path) -> Iterator[None]:
+    """Be `folder`'s only writer, or be refused."""
+    existed = folder.exists()
+    with ExitStack() as lock:
+        lock.enter_context(locked(folder / LOCK, wait=False))
+        try:
+            yield
+        finally:
+            lock.close()
+            if not existed and {entry.name for entry in folder.iterdir()} <= {LOCK}:
+                shutil.rmtree(folder)  # a refused command leaves nothing behind
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -1,0 +1,61 @@
+"""A user's data, opened and decoded for one model."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from evenhand.config import Preprocessing
+from evenhand.data.ingest import Ingested, ingest
+from evenhand.data.sources import Data, Source, open_labelled
+from evenhand.data.sources.source import Selection
+from evenhand.engine import World
+from evenhand.errors import DataError, EvenhandWarning
+from evenhand.progress import Progress
+
+
+@dataclass(frozen=True)
+class Reader:
+    model: Path
+    progress: Progress
+    skip_unreadable: bool = False
+
+    def open(self, data: Data, classes: Sequence[str] | None = None) -> Source:
+        named = isinstance(data, str | os.PathLike) and os.fspath(data)
+        if named and Path(named).resolve() in self.model.resolve().parents:
+            raise DataError(
+                f"The model {self.model} is inside the data {named}, where it would be taken for a "
+                "class. Keep it somewhere else."
+            )
+        return open_labelled(data, classes)
+
+    def for_training(self, source: Source, view: Preprocessing) -> Ingested:
+        """They wait on the model's disk, since the temporary folder may be small or in memory."""
+        return self.read(source, view.uncropped(), self.model if World.current().leads else None)
+
+    def read(self, source: Source, view: Preprocessing, scratch: Path | None = None) -> Ingested:
+        images = ingest(
+            source,
+            view,
+            scratch=scratch,
+            skip_unreadable=self.skip_unreadable,
+            progress=self.progress,
+        )
+        for line in images.skipped:
+            warnings.warn(f"Skipped {line}", EvenhandWarning, stacklevel=4)
+        return images
+
+
+def only_known(source: Source, classes: Sequence[str]) -> Source:
+    strangers = sorted(set(source.labels).difference(classes))
+    if not strangers:
+        return source
+    named = ", ".join(strangers[:10]) + (", ..." if len(strangers) > 10 else "")
+    if not (known := set(source.labels).intersection(classes)):
+        raise DataError(
+            f"The model knows none of the data's classes: {named}. Test data needs a label for "
+            "each image, under the names that `evenhand info` lists; `predict` needs none."
+        )
+    warnings.warn(f"Left out classes not yet learned: {named}.", EvenhandWarning, stacklevel=4)
+    return Selection(source, [row for row, name in enumerate(source.labels) if name in known])
