@@ -1,6 +1,6 @@
 """Time and peak memory of `evenhand learn` on 2,000 and on 20,000 JPEG files of 1600×1200.
 
-Run it on an idle Linux machine: python benchmarks/many_photos.py WORK. The files take about 2 GB.
+Run it on an idle Linux machine: python benchmarks/many_photos.py WORK. The files take about 3 GB.
 """
 
 import json

@@ -107,8 +107,8 @@ def _check_version(path: Path, number: int, strategy: Strategy) -> None:
     )
     budget = strategy.recipe.quota(len(known)) * len(known)
     _require(
-        info.exemplars <= budget or method.name == "joint",
-        f"It keeps {info.exemplars} exemplars where there is room for {budget}. Use task.quota.",
+        info.exemplars + info.calibration <= budget or method.name == "joint",
+        f"It keeps more than the {budget} images that there is room for. Use task.quota.",
     )
 
 

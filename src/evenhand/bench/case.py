@@ -44,7 +44,7 @@ class Case:
         for classes in self.protocol.tasks():
             old, new = (0,) * len(exemplars), (0,) * len(classes)
             images = old + (per_class,) * len(classes)
-            task = Task(self.strategy.recipe, boundaries, images, exemplars + new)
+            task = self.strategy.task(boundaries, images, exemplars + new)
             yield task, (plan := self.strategy.plan(task))
             boundaries += (task.n_classes,)
             exemplars = (_kept(plan, per_class),) * task.n_classes

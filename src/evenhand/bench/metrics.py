@@ -1,6 +1,7 @@
-"""The field's measures, from the evaluation after each task. All are percentages or points."""
+"""The field's measures, from the evaluation after each task. Accuracies are percentages."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from statistics import fmean
 from typing import Any
 
@@ -33,6 +34,21 @@ def measures(evaluations: Sequence[Evaluation], tasks: Sequence[Sequence[str]]) 
         "old_by_task": old,
         "new_by_task": [row[-1] for row in matrix],
         "matrix": matrix,
+    }
+
+
+def diagnostics(evaluation: Evaluation, classes: Sequence[str]) -> dict[str, Any]:
+    """Of the last model, whose `classes` give the order of every list."""
+    assert evaluation.diagnosis is not None
+    place = {name: number for number, name in enumerate(classes)}
+    rows = [{place[name]: evaluation.correct.get(name, 0)} for name in classes]
+    for each in evaluation.confusions:
+        rows[place[each.label]][place[each.predicted]] = each.count
+    return {
+        "classes": list(classes),
+        "calibration_error": evaluation.calibration_error,
+        **asdict(evaluation.diagnosis),
+        "confusion": rows,
     }
 
 

@@ -1,7 +1,7 @@
 """Result files, and keeping those of different settings apart."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,20 @@ from evenhand.store.folder import ModelFolder
 FORMAT = 1
 RESULT = "result.json"
 UNFINISHED = "unfinished.json"
+FIELDS = (
+    "accuracy",
+    "last",
+    "old",
+    "new",
+    "matrix",
+    "seconds",
+    "readouts",
+    "classes",
+    "environment",
+)
 
 Result = dict[str, Any]
+Results = Mapping[str, Sequence[Result]]  # by case, a run for each seed
 
 
 def write_json(path: Path, fields: Mapping[str, Any]) -> None:
@@ -37,6 +49,28 @@ def read_json(path: Path) -> Result:
         ) from None
 
 
+def read_all(folder: Path) -> Results:
+    """Every finished run under `folder`, to any depth. A case is named by its path within it."""
+    results: dict[str, list[Result]] = {}
+    for path in sorted(folder.glob(f"**/seed-*/{RESULT}")):
+        case, run = path.parent.parent.relative_to(folder).as_posix(), read_json(path)
+        runs = results.setdefault(folder.resolve().name if case == "." else case, [])
+        if missing := [key for key in FIELDS if key not in run]:
+            raise DataError(f"{path} is damaged: it has no {missing[0]!r}. Delete or restore it.")
+        if runs and (found := _differences(runs[0]["config"], run["config"])):
+            raise DataError(
+                f"{path.parent} has other settings than the seeds beside it, so they have no mean: "
+                f"{found}. Move it to a folder of its own."
+            )
+        runs.append(run)
+    if not results:
+        raise DataError(
+            f"There is no finished run under {folder}. Give the folder that was `evenhand bench`'s "
+            "--out, once a run in it has ended."
+        )
+    return results
+
+
 def require_same_settings(folder: Path, config: Mapping[str, Any]) -> None:
     """Refuse a spec's `folder` if any seed in it has learned anything under other settings."""
     begun = [
@@ -44,17 +78,19 @@ def require_same_settings(folder: Path, config: Mapping[str, Any]) -> None:
         for path in folder.glob(f"seed-*/{UNFINISHED}")
         if ModelFolder(path.with_name("model")).exists()
     ]
-    wanted = flatten(config)
     for path in sorted([*folder.glob(f"seed-*/{RESULT}"), *begun]):
-        found = flatten(read_json(path)["config"])
-        # A key that the file lacks is a setting newer than the file.
-        differences = [
-            f"{key} = {found[key]!r} there and {value!r} here"
-            for key, value in wanted.items()
-            if key != "seed" and found.get(key, value) != value
-        ]
-        if differences:
+        if found := _differences(read_json(path)["config"], config):
             raise SettingsError(
-                f"{path.parent} holds a run with other settings: {'; '.join(differences)}. "
+                f"{path.parent} holds a run with other settings: {found}. "
                 f"Use another --out, or delete {folder}."
             )
+
+
+def _differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> str:
+    found = flatten(there)
+    # A key that the file lacks is a setting newer than the file.
+    return "; ".join(
+        f"{key} = {found[key]!r} there and {value!r} here"
+        for key, value in flatten(here).items()
+        if key != "seed" and found.get(key, value) != value
+    )

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from evenhand.bench.case import Case
-from evenhand.bench.metrics import measures
+from evenhand.bench.metrics import diagnostics, measures
 from evenhand.bench.protocol import TaskData
 from evenhand.bench.results import RESULT, UNFINISHED, Result, read_json, write_json
 from evenhand.bench.shared import SHARED
@@ -97,22 +97,24 @@ class Run:
                 model.learn(data.training(task), settings=settings, checkpoints=self.first_tasks)
             elif task == model.version:
                 model.learn(data.training(task))
-            started = time.monotonic()
-            evaluation = model.evaluate(data.testing(task), every_network=True)
-            readouts = dict(evaluation.readouts)
-            if self.case.protocol.is_imagenet and evaluation.top5:
-                readouts["top5"] = evaluation.top5
-            learning = (model.info().history[-1].report or {})["seconds"]
-            records.append(
-                {
-                    "images": evaluation.images,
-                    "correct": {name: each.correct for name, each in readouts.items()},
-                    "seconds": learning + time.monotonic() - started,
-                }
-            )
+            records.append(self._test(model, data, task))
             world.once(partial(self._note, records))
-            model.progress.say(f"{evaluation.accuracy:.2f}% on {len(evaluation.images)} classes")
         return records
+
+    def _test(self, model: Learner, data: TaskData, task: int) -> dict[str, Any]:
+        started, last = time.monotonic(), task == len(data.tasks) - 1
+        evaluation = model.evaluate(data.testing(task), every_network=True, diagnose=last)
+        model.progress.say(f"{evaluation.accuracy:.2f}% on {len(evaluation.images)} classes")
+        readouts = dict(evaluation.readouts)
+        if self.case.protocol.is_imagenet and evaluation.top5:
+            readouts["top5"] = evaluation.top5
+        learning = (model.info().history[-1].report or {})["seconds"]
+        return {
+            "images": evaluation.images,
+            "correct": {name: each.correct for name, each in readouts.items()},
+            "seconds": learning + time.monotonic() - started,
+            "diagnostics": diagnostics(evaluation, model.classes) if last else None,
+        }
 
     def _result(self, records: list[dict[str, Any]], data: TaskData) -> Result:
         tasks = [data.classes(task) for task in range(len(records))]
@@ -130,6 +132,7 @@ class Run:
             "readout": self.strategy.method.predicts_by,
             "readouts": readouts,
             "classes": tasks,
+            "diagnostics": records[-1].get("diagnostics"),
             "config": self.config,
             "environment": {
                 "evenhand": version("evenhand"),

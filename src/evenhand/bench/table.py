@@ -1,17 +1,17 @@
 """Results side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import fmean, stdev
 
 from evenhand.bench.metrics import gap
-from evenhand.bench.preset import Paper
-from evenhand.bench.results import Result
+from evenhand.bench.preset import Figure, Paper
+from evenhand.bench.results import Result, Results
 
 MEASURES = ("last", "average", "old", "new", "gap", "forgetting")
 COLUMNS = ("method", "read-out", "seeds", *MEASURES, "seconds")
 
 
-def rows(results: Mapping[str, Sequence[Result]]) -> list[list[str]]:
+def rows(results: Results) -> list[list[str]]:
     """For each case, a row for its own read-out and then one for each other, under `COLUMNS`."""
     table = []
     for case, runs in results.items():
@@ -34,6 +34,13 @@ def paper_rows(paper: Paper, cases: Sequence[str]) -> tuple[list[str], list[list
     names = list(dict.fromkeys(name for each in figures.values() for name in each))
     lines = [[case, *(spread([each.get(n)]) for n in names)] for case, each in figures.items()]
     return ["method", *names], lines
+
+
+def paper_measure(run: Result, name: Figure) -> float | None:
+    """The run's value of what a paper gives under `name`."""
+    readout, _, measure = name.rpartition("_")
+    found = run["readouts"][readout or run["readout"]]
+    return gap(found["old_by_task"], found["new_by_task"]) if measure == "gap" else found[measure]
 
 
 def spread(values: Sequence[float | None]) -> str:

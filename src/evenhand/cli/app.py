@@ -29,6 +29,7 @@ app.command()(using.info)
 app.command()(teaching.rollback)
 app.command()(using.export)
 app.command()(research.bench)
+app.command()(research.report)
 app.command("list")(research.list_)
 
 

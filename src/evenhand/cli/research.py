@@ -23,14 +23,14 @@ def demo(
 ) -> None:
     """See the forgetting, and the cure, on a bundled sample of Fashion-MNIST."""
     from evenhand.bench.benchmark import Benchmark
-    from evenhand.bench.plot import plot
     from evenhand.bench.preset import Preset
+    from evenhand.report.comparison import write_summary
 
     runtime = Runtime.parse({"device": device, "precision": precision}, "runtime")
     benchmark, progress = Benchmark.create(Preset.load("demo")), Progress()
     progress.say("Teaching ten kinds of clothing, two at a time, to three methods.")
     results = benchmark.run(benchmark.load(None, progress), out, runtime, progress)
-    plot(results, out / "demo.png")
+    write_summary(results, out / "demo.png")
     keeps = {
         "finetune": "nothing",
         "er": "a few old images",
@@ -101,6 +101,15 @@ def bench(
             runs = f"the mean of {paper.runs} runs" if paper.runs else "runs not stated"
             print(f"\nThe paper's figures ({paper.source}; {runs}):")
             print_table(header, rows)
+
+
+def report(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The --out of one or more benchmarks.")],
+) -> None:
+    """Write a page that compares the runs in a folder, with its tables and figures as files."""
+    from evenhand.report.comparison import FILES, write_comparison
+
+    print(f"Wrote {write_comparison(folder)}. Its tables and figures are in {folder / FILES}")
 
 
 def list_(

@@ -47,6 +47,7 @@ def print_info(info: Info) -> None:
         "backbone": info.backbone + (f", at {info.image_size} px" if info.image_size else ""),
         "exemplars": f"{info.exemplars:,}",
         "held back": f"{info.held_back:,}",
+        **({"for calibration": f"{info.calibration:,}"} if info.calibration else {}),
         "holds images": "yes" if info.holds_images else "no",
         f"classes ({len(info.classes):,})": ", ".join(info.classes),
     }

@@ -49,6 +49,9 @@ def predict(
 def evaluate(
     model: flags.Model,
     data: flags.Data,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Also write a page, with example images.")
+    ] = None,
     skip_unreadable: flags.SkipUnreadable = False,
     json: flags.Json = False,
     device: flags.Device = "auto",
@@ -56,9 +59,15 @@ def evaluate(
 ) -> None:
     """Measure accuracy on labelled images."""
     from evenhand.learner import Learner
+    from evenhand.report.model import require_page_name, write_model_report
 
     learner = Learner(model, device=device, precision=precision)
+    if report is not None:
+        require_page_name(report)
     result = learner.evaluate(data, skip_unreadable=skip_unreadable)
+    if report is not None:
+        write_model_report(report, model.resolve().name, learner.info(), result)
+        Progress().say(f"Wrote {report}")
     per_class, images = result.per_class, result.images
     if json:
         print_json({"accuracy": result.accuracy, "per_class": per_class, "images": images})

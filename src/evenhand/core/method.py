@@ -50,6 +50,12 @@ class Replay(Method):
 
 class Plugin(Settings):
     name: ClassVar[str]
+    last: ClassVar[bool] = False  # whether it rewrites after the others, wherever it is named
 
     @abstractmethod
     def rewrite(self, plan: Plan, task: Task) -> Plan: ...
+
+    @property
+    def set_aside(self) -> int:
+        """The images of each class that it needs in the state's `calibration`."""
+        return 0

@@ -18,7 +18,8 @@ class State:
     classes: tuple[str, ...] = ()
     boundaries: tuple[int, ...] = ()  # the number of classes after each task
     memory: Examples = field(default_factory=Examples.empty)  # within a class, the best first
-    held_back: Examples = field(default_factory=Examples.empty)  # never trained on
+    held_back: Examples = field(default_factory=Examples.empty)  # judged on, never trained on
+    calibration: Examples = field(default_factory=Examples.empty)  # fitted on, never trained on
     seen: Examples = field(default_factory=Examples.empty)  # the label and id of every image given
     extras: dict[str, Tensor] = field(default_factory=dict)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from evenhand.config import Recipe, Schedule
+from evenhand.errors import SettingsError
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Task:
     boundaries: tuple[int, ...]  # the number of classes after each earlier task
     images: tuple[int, ...]  # of each class, old and new, in this task's data
     exemplars: tuple[int, ...]  # of each class in the memory
+    set_aside: int = 0  # images of each class that are kept for calibration, and never trained on
 
     @property
     def number(self) -> int:
@@ -81,4 +83,11 @@ class Task:
     @property
     def quota(self) -> int:
         """The exemplars that each class may keep after this task."""
-        return self.recipe.quota(self.n_classes)
+        room = self.recipe.quota(self.n_classes)
+        if room <= self.set_aside:
+            raise SettingsError(
+                f"The memory has room for {room} of each class's images, and {self.set_aside} are "
+                "set aside for calibration, which leaves no exemplar. Raise --memory or "
+                "--memory-per-class."
+            )
+        return room - self.set_aside

@@ -4,6 +4,7 @@ Throughout, classes are numbered in order of arrival, so the `n_old` old ones co
 `counts` holds the number of training examples of each class, exemplars included.
 """
 
+from evenhand.functional.balancing import fit_balance
 from evenhand.functional.calibration import (
     additive_margins,
     calibrated_cross_entropy,
@@ -38,6 +39,7 @@ __all__ = [
     "distillation",
     "effective_weights",
     "feature_distillation",
+    "fit_balance",
     "herd",
     "joint_prediction",
     "log_prior",

@@ -8,11 +8,10 @@ import torch
 from evenhand.config.overrides import Overrides
 from evenhand.core import MODEL, Replay, State
 from evenhand.data.examples import Examples
-from evenhand.data.holding_back import hold_back
 from evenhand.data.ingest import Ingested
 from evenhand.engine import Engine
 from evenhand.errors import DataError, SettingsError, unknown
-from evenhand.learner.lesson import foresee, labelled
+from evenhand.learner.lesson import foresee, labelled, withhold
 from evenhand.nets.adoption import load_classifier
 from evenhand.nets.checkpoints import listed
 from evenhand.nets.heads import LinearHead
@@ -66,14 +65,11 @@ def remember(strategy: Strategy, state: State, images: Ingested, engine: Engine)
     """Fill the memory from `images`, and hold some back."""
     assert isinstance(strategy.method, Replay)
     require_every_class(state.classes, images.labels)  # some may have been unreadable
-    given, recipe = labelled(images, state.classes), strategy.recipe
-    with engine.hardware.seeded(strategy.seed, 0, "hold back"):
-        data, held = hold_back(
-            engine.with_features(state, given), state.held_back, recipe.hold_back
-        )
+    given = engine.with_features(state, labelled(images, state.classes))
+    data = withhold(strategy, state, given, engine.hardware)
     task = foresee(strategy, state, [state.classes[label] for label in data.labels.tolist()])
     engine.run([Remember(strategy.method.selection, task.quota)], task, state, data)
-    state.boundaries, state.held_back = (len(state.classes),), held
+    state.boundaries = (len(state.classes),)
     state.seen = Examples(given.labels, given.ids)
 
 

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
+from evenhand.data.ingest import Ingested
+from evenhand.learner.diagnosis import Diagnosis
+from evenhand.learner.mistakes import Confusion, calibration_error, confusions
 from evenhand.nets.network import Network, Readout
 
 ROWS_AT_ONCE = 1024  # bounds the table of scores when there are many classes
@@ -17,13 +20,17 @@ class Evaluation:
     """Counts by class name, for the classes that had images.
 
     `readouts` holds the same for each way that the model can predict, and `top5` for the right
-    class being among the five likeliest.
+    class being among the five likeliest. `confusions` and `calibration_error` are of the model's
+    own way.
     """
 
     images: Mapping[str, int]
     correct: Mapping[str, int]
     readouts: Mapping[str, "Evaluation"] = field(default_factory=dict, repr=False)
     top5: "Evaluation | None" = field(default=None, repr=False)
+    confusions: Sequence[Confusion] = field(default=(), repr=False)
+    calibration_error: float | None = field(default=None, repr=False)
+    diagnosis: Diagnosis | None = field(default=None, repr=False)
 
     @property
     def accuracy(self) -> float:
@@ -61,3 +68,19 @@ def score(
 
     readouts: dict[str, Evaluation] = {name: among_best(1, name) for name in network.readouts}
     return replace(readouts[by], readouts=readouts, top5=among_best(5, by))
+
+
+@torch.no_grad()
+def examine(
+    network: Network, features: Tensor, images: Ingested, classes: Sequence[str], by: Readout
+) -> Evaluation:
+    """`score`, with the mistakes."""
+    best = [network.scores(rows, by).softmax(1).max(1) for rows in features.split(ROWS_AT_ONCE)]
+    probabilities, answers = (torch.cat(parts).cpu() for parts in zip(*best, strict=True))
+    predicted = [classes[answer] for answer in answers.tolist()]
+    right = torch.tensor([a == b for a, b in zip(predicted, images.labels, strict=True)])
+    return replace(
+        score(network, features, images.labels, classes, by),
+        confusions=confusions(images, predicted, probabilities.tolist()),
+        calibration_error=calibration_error(probabilities, right),
+    )

@@ -213,13 +213,20 @@ class Learner:
         return self._predictor().predict(images, top, self._reader(skip_unreadable))
 
     def evaluate(
-        self, data: Data, *, skip_unreadable: bool = False, every_network: bool = False
+        self,
+        data: Data,
+        *,
+        skip_unreadable: bool = False,
+        every_network: bool = False,
+        diagnose: bool = False,
     ) -> Evaluation:
         """Accuracy on labelled images. Classes that the model has not learned are left out.
 
         With `every_network`, those kept beside the model, like FOSTER's boosted one, are read-outs.
+        With `diagnose`, the result's `diagnosis` holds the papers' measures of bias.
         """
-        return self._predictor().evaluate(data, self._reader(skip_unreadable), every_network)
+        reader = self._reader(skip_unreadable)
+        return self._predictor().evaluate(data, reader, every_network, diagnose)
 
     def rollback(self, to: int | None = None) -> int:
         """Make version `to` current, or else the one that the current version grew from.

@@ -47,8 +47,21 @@ def foresee(strategy: Strategy, state: State, labels: Sequence[str]) -> Task:
     """The task as far as its labels tell, before any image is read."""
     classes, counts = with_new_classes(state.classes, labels), Counter(labels)
     exemplars = state.memory.counts(len(classes)).tolist()
-    images = tuple(counts[name] for name in classes)
-    return Task(strategy.recipe, state.boundaries, images, tuple(exemplars))
+    return strategy.task(state.boundaries, [counts[name] for name in classes], exemplars)
+
+
+def withhold(strategy: Strategy, state: State, given: Examples, hardware: Hardware) -> Examples:
+    """Move some of `given` to the state's held-back and calibration images, and return the rest."""
+    with hardware.seeded(strategy.seed, len(state.boundaries), "hold back"):
+        data, held = hold_back(given, state.held_back, strategy.recipe.hold_back)
+        data, aside = hold_back(data, state.calibration, strategy.set_aside)
+    groups = (state.calibration + aside).by_class()
+    calibration = Examples.join([group[: strategy.set_aside] for _, group in groups])
+    # An image that comes again under another label would no longer be unseen.
+    state.held_back, state.calibration = (
+        kept[~torch.isin(kept.ids, data.ids)] for kept in (state.held_back + held, calibration)
+    )
+    return data
 
 
 def teach(strategy: Strategy, state: State, images: Ingested, engine: Engine) -> Update:
@@ -68,21 +81,21 @@ def teach(strategy: Strategy, state: State, images: Ingested, engine: Engine) ->
 
     # Features stand in for pixels for as long as the backbone does not change.
     frozen = not trains_backbone(strategy.plan(task_of(fresh)))
-    fresh, state.memory, state.held_back = (
+    fresh, state.memory, state.held_back, state.calibration = (
         engine.with_features(state, examples) if frozen else replace(examples, features=None)
-        for examples in (fresh, state.memory, state.held_back)
+        for examples in (fresh, state.memory, state.held_back, state.calibration)
     )
-    with engine.hardware.seeded(strategy.seed, len(state.boundaries), "hold back"):
-        data, held = hold_back(fresh, state.held_back, strategy.recipe.hold_back)
-    state.held_back += held
-    state.held_back = state.held_back[~torch.isin(state.held_back.ids, data.ids)]  # if relabelled
+    data = withhold(strategy, state, fresh, engine.hardware)
     before = _judge(state, engine)
     engine.run(strategy.plan(task := task_of(data)), task, state, data)
     state.readout = strategy.method.predicts_by
     state.classes, state.boundaries = classes, (*state.boundaries, len(classes))
     state.seen += Examples(fresh.labels, fresh.ids)
     if not strategy.method.keeps_images:
-        state.held_back = replace(engine.with_features(state, state.held_back), pixels=None)
+        state.held_back, state.calibration = (
+            replace(engine.with_features(state, kept), pixels=None)
+            for kept in (state.held_back, state.calibration)
+        )
     after = _judge(state, engine)
     return replace(update, status="learned", images=len(data)).scored(before, after, old)
 

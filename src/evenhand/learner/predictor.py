@@ -6,16 +6,18 @@ import torch
 from torch import Tensor
 
 from evenhand.core import MODEL, State
+from evenhand.data.examples import Examples
 from evenhand.data.ingest import Ingested
 from evenhand.data.sources import Data, Inputs, open_unlabelled
 from evenhand.engine import Engine, Hardware
 from evenhand.engine.inference import embed
 from evenhand.errors import ModelError
-from evenhand.learner.evaluation import Evaluation, score
+from evenhand.learner.diagnosis import Diagnosis, feature_shift, head_norms, mean_logits, sharpness
+from evenhand.learner.evaluation import Evaluation, examine, score
 from evenhand.learner.lesson import labelled
 from evenhand.learner.prediction import Prediction, predictions
 from evenhand.learner.reading import Reader, only_known
-from evenhand.nets.network import Network, Readout
+from evenhand.nets.network import Network
 from evenhand.progress import Progress
 from evenhand.store.checkpoints import Checkpoints
 from evenhand.store.folder import ModelFolder
@@ -30,7 +32,8 @@ class Predictor:
         if not manifest.version:
             raise ModelError(f"{folder.path} has learned nothing yet. Teach it with `learn` first.")
         self.folder, self.contents, self.hardware = folder, manifest.contents, hardware
-        self.cache = cache if manifest.settings["recipe"]["unfreeze"] == 0 else None
+        self.frozen = manifest.settings["recipe"]["unfreeze"] == 0
+        self.cache = cache if self.frozen else None
         self.network = self._load(MODEL)
 
     @torch.no_grad()
@@ -40,18 +43,33 @@ class Predictor:
         scores = self.network.scores(features, self.contents.readout)
         return predictions(scores, images.origins, self.contents.classes, top)
 
-    def evaluate(self, data: Data, reader: Reader, every_network: bool) -> Evaluation:
+    def evaluate(
+        self, data: Data, reader: Reader, every_network: bool, diagnose: bool
+    ) -> Evaluation:
         classes = self.contents.classes
         images = reader.read(only_known(reader.open(data), classes), self.network.preprocessing)
+        features = self._features(self.network, images, reader.progress)
+        own = examine(self.network, features, images, classes, self.contents.readout)
 
-        def scored(network: Network, by: Readout) -> Evaluation:
+        def scored(network: Network) -> Evaluation:
             features = self._features(network, images, reader.progress)
-            return score(network, features, images.labels, classes, by)
+            return score(network, features, images.labels, classes, "cnn")
 
-        own = scored(self.network, self.contents.readout)
         others = [name for name in self.contents.networks if every_network and name != MODEL]
-        further = {name: scored(self._load(name), "cnn") for name in others}
-        return replace(own, readouts={**own.readouts, **further})
+        further = {name: scored(self._load(name)) for name in others}
+        found = self._diagnosis(labelled(images, classes), features) if diagnose else None
+        return replace(own, readouts={**own.readouts, **further}, diagnosis=found)
+
+    def _diagnosis(self, images: Examples, features: Tensor) -> Diagnosis:
+        network, contents = self.network, self.contents
+        needed = contents.networks[MODEL].files + contents.memory.files + contents.calibration.files
+        return Diagnosis(
+            head_norms(network),
+            mean_logits(network, features, contents.boundaries),
+            feature_shift(network, features, images.labels),
+            sharpness(network, images, features if self.frozen else None),
+            sum(map(self.folder.size_of, {*needed, *contents.extras.values()})),
+        )
 
     def _load(self, name: str) -> Network:
         return self.hardware.place(load_network(self.folder, self.contents, name))

@@ -12,6 +12,7 @@ from evenhand.config import Preprocessing
 from evenhand.functional.augmentation import centre
 from evenhand.nets.backbone import Backbone
 from evenhand.nets.backbones import rebuild_backbone
+from evenhand.nets.balance import Balance
 from evenhand.nets.drift import Drift
 from evenhand.nets.heads import HEADS, CosineHead, Head, LinearHead
 
@@ -33,11 +34,12 @@ class Network(nn.Module):
     """A backbone and a head, with what only prediction or only training uses.
 
     Prediction takes the softmax of (z − `drift`) / `temperature` + `offset`, or else of the cosines
-    to `means`. `auxiliary` is a second head, for losses that ask for one.
+    to `means`, after any `balance`. `auxiliary` is a second head, for losses that ask for one.
     """
 
     auxiliary: LinearHead | None
     drift: Drift | None
+    balance: Balance | None
     temperature: Tensor
     offset: Tensor
     means: Tensor
@@ -47,7 +49,7 @@ class Network(nn.Module):
     def __init__(self, backbone: Backbone, head: Head, classes: int = 0, means: int = 0) -> None:
         super().__init__()
         self.backbone, self.head = backbone, head
-        self.auxiliary = self.drift = None
+        self.auxiliary = self.drift = self.balance = None
         self.register_buffer("temperature", torch.ones(()))
         self.register_buffer("offset", torch.zeros(classes))
         self.register_buffer("means", torch.zeros(means, backbone.width))
@@ -81,6 +83,10 @@ class Network(nn.Module):
 
     def scores(self, features: Tensor, readout: Readout) -> Tensor:
         """What prediction takes the softmax of."""
+        scores = self._unbalanced(features, readout)
+        return scores if self.balance is None else self.balance(scores, readout)
+
+    def _unbalanced(self, features: Tensor, readout: Readout) -> Tensor:
         if readout == "nme":
             return COSINE_SCALE * F.linear(F.normalize(features), self.means)
         logits = self.head(features)
@@ -102,6 +108,7 @@ class Network(nn.Module):
             "head": {"kind": self.head.kind, **self.head.structure()},
             "auxiliary": auxiliary,
             "drift": self.drift is not None,
+            **({"balance": True} if self.balance else {}),
             "classes": len(self.offset),
             "means": len(self.means),
         }
@@ -115,4 +122,5 @@ class Network(nn.Module):
         network = cls(backbone, head, structure["classes"], structure["means"])
         network.auxiliary = structure["auxiliary"] and LinearHead(**structure["auxiliary"])
         network.drift = Drift(backbone.width) if structure["drift"] else None
+        network.balance = Balance(structure["classes"]) if structure.get("balance") else None
         return network

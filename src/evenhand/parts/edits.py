@@ -14,10 +14,11 @@ from evenhand.nets.heads import CosineHead, LinearHead
 
 @dataclass(frozen=True)
 class Grow(Edit):
-    """Give each new class a random row. An offset that was fitted to the last task is dropped."""
+    """Give each new class a random row. What was fitted to the last task is dropped."""
 
     def __call__(self, bench: Workbench) -> None:
         bench.state.model.offset.zero_()
+        bench.state.model.balance = None
         bench.state.model.grow(bench.task.n_new)
 
 

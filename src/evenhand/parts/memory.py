@@ -31,7 +31,8 @@ class Remember(Edit):
             else:
                 kept.append(candidates[: self.quota])
         state.memory = Examples.join(kept).loaded()
-        state.model.means = torch.stack([mean_direction(bench.features(one)) for one in kept])
+        features = bench.features(state.memory).split([len(group) for group in kept])
+        state.model.means = torch.stack([mean_direction(rows) for rows in features])
 
     def _choose(self, candidates: Examples, quota: int, bench: Workbench) -> torch.Tensor:
         if self.selection == "herding":

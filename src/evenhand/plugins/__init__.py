@@ -1,6 +1,7 @@
 """One file for each plug-in."""
 
 from evenhand.core import Plugin
+from evenhand.plugins.balance import SelfBalance
 from evenhand.plugins.cce import CalibratedCrossEntropy
 from evenhand.plugins.cwd import ClasswiseDecorrelation
 from evenhand.plugins.dde import DistilledDataEffect
@@ -19,6 +20,7 @@ PLUGINS: dict[str, type[Plugin]] = {
         CalibratedCrossEntropy,
         ClasswiseDecorrelation,
         DistilledDataEffect,
+        SelfBalance,
         WeightNoise,
         ConstantMargin,
     )

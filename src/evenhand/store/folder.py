@@ -57,6 +57,9 @@ class ModelFolder:
             raise _damaged(path, "its checksum is wrong")
         return content
 
+    def size_of(self, digest: str) -> int:
+        return self._file_path(digest).stat().st_size
+
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Be the only writer. Readers need no lock, since nothing that they can reach changes."""

@@ -28,6 +28,7 @@ class Info:
     image_size: int | None
     exemplars: int
     held_back: int
+    calibration: int  # images that `balance` fits on
     holds_images: bool  # in any version
     format: int
     settings: dict[str, Any]
@@ -45,10 +46,8 @@ class Info:
             image_size=current.settings["recipe"]["image_size"],
             exemplars=current.contents.memory.count,
             held_back=current.contents.held_back.count,
-            holds_images=any(
-                each.contents.memory.has_pixels or each.contents.held_back.has_pixels
-                for each in manifests
-            ),
+            calibration=current.contents.calibration.count,
+            holds_images=any(kept.has_pixels for m in manifests for kept in m.contents.examples()),
             format=current.format,
             settings=current.settings,
             history=[

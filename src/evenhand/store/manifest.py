@@ -37,13 +37,17 @@ class Contents(Record):
     readout: Literal["cnn", "nme"] = "cnn"
     memory: StoredExamples = StoredExamples()
     held_back: StoredExamples = StoredExamples()
+    calibration: StoredExamples = StoredExamples()
     seen: StoredExamples = StoredExamples()
     extras: dict[str, Digest] = {}
 
     def files(self) -> set[str]:
         weights = [file for network in self.networks.values() for file in network.files]
-        images = [*self.memory.files, *self.held_back.files, *self.seen.files]
+        images = [file for examples in self.examples() for file in examples.files]
         return {*weights, *images, *self.extras.values()}
+
+    def examples(self) -> list[StoredExamples]:
+        return [self.memory, self.held_back, self.calibration, self.seen]
 
 
 class Manifest(Record):

@@ -25,6 +25,7 @@ def save_state(folder: ModelFolder, state: State) -> Contents:
         readout=state.readout,
         memory=_save_examples(folder, (group for _, group in state.memory.by_class())),
         held_back=_save_examples(folder, (group for _, group in state.held_back.by_class())),
+        calibration=_save_examples(folder, (group for _, group in state.calibration.by_class())),
         seen=_save_examples(folder, [state.seen]),
         extras={
             name: folder.write_file(encode({name: value})) for name, value in state.extras.items()
@@ -40,6 +41,7 @@ def load_state(folder: ModelFolder, contents: Contents) -> State:
         boundaries=contents.boundaries,
         memory=_load_examples(folder, contents.memory),
         held_back=_load_examples(folder, contents.held_back),
+        calibration=_load_examples(folder, contents.calibration),
         seen=_load_examples(folder, contents.seen),
         extras=_load_tensors(folder, contents.extras.values()),
     )

@@ -1,7 +1,7 @@
 """Every setting of a model, resolved and checked."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -84,9 +84,18 @@ class Strategy:
         size, mean, std = preprocessing.size, preprocessing.mean, preprocessing.std
         return replace(self, recipe=self.recipe.but(image_size=size, mean=mean, std=std))
 
+    @property
+    def set_aside(self) -> int:
+        return max((plugin.set_aside for plugin in self.plugins), default=0)
+
+    def task(
+        self, boundaries: Sequence[int], images: Sequence[int], exemplars: Sequence[int]
+    ) -> Task:
+        return Task(self.recipe, tuple(boundaries), tuple(images), tuple(exemplars), self.set_aside)
+
     def plan(self, task: Task) -> Plan:
         plan: Plan = list(self.method.plan(task))
-        for plugin in self.plugins:
+        for plugin in sorted(self.plugins, key=lambda plugin: plugin.last):
             plan = plugin.rewrite(plan, task)
         for objection in objections(plan, task):
             raise SettingsError(f"{self.spec} cannot run: {objection}.")

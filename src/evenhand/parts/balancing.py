@@ -1,0 +1,38 @@
+"""Fitting a network's `Balance`."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from evenhand import functional
+from evenhand.core import Edit, Task, Workbench
+from evenhand.nets.balance import Balance
+
+FRESH_SPREAD = 5.0  # wide, since plain replay leaves its new classes several logits ahead
+
+
+@dataclass(frozen=True)
+class FitBalance(Edit):
+    """Fit a scale, an offset for the task's classes, and one for each task within `spread`."""
+
+    spread: float
+
+    def __call__(self, bench: Workbench) -> None:
+        network, images = bench.state.model, bench.state.calibration
+        network.balance = None
+        if not len(images):
+            return
+        features = bench.features(images)
+        labels, balance = images.labels.to(features.device), Balance(bench.task.n_classes)
+        groups, spreads = self._groups(bench.task)
+        for readout in network.readouts:
+            scores = network.scores(features, readout)
+            balance.set(readout, *functional.fit_balance(scores, labels, groups, spreads))
+        network.balance = balance
+
+    def _groups(self, task: Task) -> tuple[Tensor, Tensor]:
+        ends = torch.tensor([*task.boundaries, task.n_classes])
+        arrival = torch.bucketize(torch.arange(task.n_classes), ends, right=True)
+        groups = torch.cat([torch.tensor(task.fresh)[:, None], torch.eye(len(ends))[arrival]], 1)
+        return groups, torch.tensor([FRESH_SPREAD] + [self.spread] * len(ends))

@@ -1,0 +1,94 @@
+"""What can fairly stand side by side: runs with each other, and runs with a paper's figures."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from hashlib import sha256
+from typing import Any
+
+from evenhand.bench.case import Case
+from evenhand.bench.preset import Figure, Preset, preset_summaries
+from evenhand.bench.results import Result, Results
+from evenhand.config.overrides import flatten
+from evenhand.strategy import Spec
+
+NAMED = 4  # cases, for each side of a difference
+
+
+def differences(results: Results) -> Iterator[str]:
+    aspects: dict[str, Callable[[Result], str]] = {
+        "data": _data,
+        "class order or tasks": _order,
+        "memory": _memory,
+        "backbone": _backbone,
+    }
+    for aspect, describe in aspects.items():
+        sides = defaultdict[str, list[str]](list)
+        for case, runs in results.items():
+            for value in dict.fromkeys(map(describe, runs)):
+                sides[value].append(case)
+        if len(sides) > 1:
+            listed = "; ".join(f"{value} in {_some(cases)}" for value, cases in sides.items())
+            yield f"These runs differ in {aspect}: {listed}."
+
+
+def paper_figures(run: Result) -> tuple[str, Mapping[Figure, float]] | None:
+    """The source and figures of a built-in preset whose every setting is this run's."""
+    config = run["config"]
+    for preset in _presets():
+        if preset.paper is None or preset.protocol["dataset"] != config["protocol"]["dataset"]:
+            continue
+        for name, figures in preset.paper.figures.items():
+            variant, _, spec = name.rpartition("/")
+            if spec == config["spec"] and _ran(
+                Case.create(preset, variant, Spec.parse(spec), {}), config
+            ):
+                return preset.paper.source, figures
+    return None
+
+
+@cache
+def _presets() -> list[Preset]:
+    return [Preset.load(name) for name in preset_summaries()]
+
+
+def _ran(case: Case, config: Mapping[str, Any]) -> bool:
+    protocol, found = case.protocol.model_dump(mode="json"), flatten(config)
+    wanted = flatten({**case.strategy.settings(), "protocol": protocol})
+    return all(found.get(key, value) == value for key, value in wanted.items() if key != "seed")
+
+
+def _data(run: Result) -> str:
+    data, protocol = run["config"]["data"], run["config"]["protocol"]
+    scored = "validation" if protocol["validation"] else "test"
+    return (
+        f"{protocol['dataset']} with {data['train_images']:,} training and "
+        f"{data['test_images']:,} {scored} images (digest {data['sha256'][:6]})"
+    )
+
+
+def _order(run: Result) -> str:
+    tasks = run["classes"]
+    digest = sha256(repr([sorted(task) for task in tasks]).encode()).hexdigest()[:6]
+    return f"{sum(map(len, tasks))} classes in {len(tasks)} tasks (digest {digest})"
+
+
+def _memory(run: Result) -> str:
+    recipe = run["config"]["recipe"]
+    return (
+        f"{recipe['memory']} in all"
+        if recipe["memory"]
+        else f"{recipe['memory_per_class']} a class"
+    )
+
+
+def _backbone(run: Result) -> str:
+    recipe = run["config"]["recipe"]
+    size = f" at {recipe['image_size']} px" if recipe["image_size"] else ""
+    frozen = "" if recipe["unfreeze"] == "all" else f" with {recipe['unfreeze']} blocks training"
+    return f"{recipe['backbone']}{size}{frozen}"
+
+
+def _some(cases: list[str]) -> str:
+    more = f" and {len(cases) - NAMED} more" if len(cases) > NAMED else ""
+    return ", ".join(cases[:NAMED]) + more

@@ -1,0 +1,246 @@
+"""A benchmark's figures. Lines are means over seeds, and bands one standard deviation."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, combinations_with_replacement, pairwise
+from math import ceil
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from evenhand.bench.results import Result, Results
+
+STYLE: Any = {
+    "text.parse_math": False,  # a case is named by its folder
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+}
+ACROSS = 4  # panels in a row
+Series = tuple[Sequence[float], Sequence[float | None]]
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str  # of its files
+    title: str
+    caption: str
+    figure: Figure
+
+
+def plots(results: Results) -> Iterator[Plot]:
+    """Those that need diagnostics show the runs that have them."""
+    diagnosed = {
+        case: kept
+        for case, runs in results.items()
+        if (kept := [run for run in runs if run.get("diagnostics")])
+    }
+    yield Plot(
+        "accuracy",
+        "Accuracy by task",
+        "On all the classes so far. A band is one standard deviation over seeds.",
+        _lines(results, _accuracy, "classes learned", "accuracy (%)"),
+    )
+    yield Plot(
+        "old-new",
+        "Old against new",
+        "After the last task. An even-handed model has two bars of one length.",
+        _old_and_new(results),
+    )
+    yield Plot(
+        "matrix",
+        "Task by task",
+        "Each row is the model after one task, and each column is one task's classes.",
+        _panels(results, _matrix, "accuracy (%)"),
+    )
+    yield Plot(
+        "cost",
+        "Accuracy against cost",
+        "Seconds compare only between runs on the same hardware and threads, under the same load.",
+        _cost(results, diagnosed),
+    )
+    if not diagnosed:
+        return
+    yield Plot(
+        "confusion",
+        "Confusion",
+        "Classes in order of arrival. A bias towards the last task is a band down the right.",
+        _panels(diagnosed, _confusion, "% of the class's images"),
+    )
+    for key, title, caption, x, y in DIAGNOSTICS:
+        if having := {
+            case: runs for case, runs in diagnosed.items() if runs[0]["diagnostics"][key]
+        }:
+            figure = _lines(having, _diagnostic(key), x, y)
+            yield Plot(key.replace("_", "-"), title, caption, figure)
+
+
+DIAGNOSTICS = [
+    (
+        "head_norms",
+        "Head norms",
+        "The mean length of each task's rows. In a linear head, longer rows win more often.",
+        "task",
+        "length",
+    ),
+    (
+        "mean_logits",
+        "Mean logit by task",
+        "Over all the test images, less the mean over tasks. An unbiased model is flat.",
+        "task",
+        "logit",
+    ),
+    (
+        "feature_shift",
+        "Shift between exemplar and test features",
+        "The distance between a class's two mean directions. It grows as exemplars are overfitted.",
+        "task",
+        "distance",
+    ),
+    (
+        "sharpness",
+        "Sharpness",
+        "The rise in test cross-entropy when the weights move by ρ along its gradient.",
+        "ρ",
+        "rise in loss",
+    ),
+]
+
+
+def summary(results: Results) -> Figure:
+    """Accuracy as tasks arrive, beside old against new at the end."""
+    figure = Figure(figsize=(9, 3.4))
+    curves, bars = figure.subplots(1, 2)
+    _draw_lines(curves, results, _accuracy)
+    curves.set(xlabel="classes learned", ylabel="accuracy (%)", title="On all classes so far")
+    curves.legend(loc="lower left")
+    _draw_bars(bars, results)
+    bars.set_title("After the last task", pad=24)
+    return figure
+
+
+def _ends(run: Result) -> list[int]:
+    return list(accumulate(map(len, run["classes"])))
+
+
+def _accuracy(run: Result) -> Series:
+    return _ends(run), run["accuracy"]
+
+
+def _diagnostic(key: str) -> Callable[[Result], Series]:
+    def series(run: Result) -> Series:
+        values, ends = run["diagnostics"][key], _ends(run)
+        if key == "sharpness":
+            return list(map(float, values)), list(values.values())
+        values = np.array(values, dtype=float)
+        if key == "mean_logits":
+            return range(1, len(ends) + 1), list(values - values.mean())
+        return range(1, len(ends) + 1), [np.nanmean(values[a:b]) for a, b in pairwise([0, *ends])]
+
+    return series
+
+
+def _look(number: int) -> dict[str, Any]:
+    return {"color": colormaps["tab10"](number % 10), "marker": "os^Dv"[number // 10 % 5]}
+
+
+def _draw_lines(axes: Axes, results: Results, series: Callable[[Result], Series]) -> None:
+    for number, (case, runs) in enumerate(results.items()):
+        x, y = series(runs[0])[0], np.array([series(run)[1] for run in runs], dtype=float)
+        mean, look = y.mean(axis=0), _look(number)
+        axes.plot(x, mean, label=case, markersize=4, **look)
+        if len(runs) > 1:
+            band = y.std(axis=0, ddof=1)
+            axes.fill_between(x, mean - band, mean + band, color=look["color"], alpha=0.15, lw=0)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+
+
+def _lines(results: Results, series: Callable[[Result], Series], x: str, y: str) -> Figure:
+    figure = Figure(figsize=(9, max(3.6, 0.24 * len(results))))
+    _draw_lines(axes := figure.subplots(), results, series)
+    axes.set(xlabel=x, ylabel=y)
+    figure.legend(axes.lines, list(results), loc="outside right upper")
+    return figure
+
+
+def _draw_bars(axes: Axes, results: Results) -> None:
+    places = np.arange(len(results))
+    for key, shift, colour in (("old", -0.2, "0.25"), ("new", 0.2, "0.7")):
+        values = [np.array([run[key] for run in runs], dtype=float) for runs in results.values()]
+        bars = axes.barh(places + shift, [each.mean() for each in values], 0.4, color=colour)
+        bars.set_label(f"{key} classes")
+        axes.bar_label(bars, fmt="%.0f", padding=3, fontsize="small")
+    axes.set_yticks(places, list(results))
+    axes.set(xlabel="accuracy (%)", xlim=(0, 108), ylim=(len(results) - 0.5, -0.5))
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=2)
+
+
+def _old_and_new(results: Results) -> Figure:
+    figure = Figure(figsize=(9, 1.2 + 0.4 * len(results)))
+    _draw_bars(figure.subplots(), results)
+    return figure
+
+
+def _cost(results: Results, diagnosed: Results) -> Figure:
+    figure = Figure(figsize=(9, max(3.6, 0.24 * len(results))))
+    time, *others = figure.subplots(1, 1 + bool(diagnosed), sharey=True, squeeze=False)[0]
+    time.set(xlabel="seconds", ylabel="last accuracy (%)", xscale="log")
+    for number, (case, runs) in enumerate(results.items()):
+        last, look = np.mean([run["last"] for run in runs]), _look(number)
+        time.plot(np.mean([run["seconds"] for run in runs]), last, ls="", **look)
+        if case in diagnosed:
+            stored = [run["diagnostics"]["stored_bytes"] / 1e6 for run in diagnosed[case]]
+            others[0].plot(np.mean(stored), last, ls="", **look)
+            others[0].set_xlabel("stored MB")
+    figure.legend(time.lines, list(results), loc="outside right upper")
+    return figure
+
+
+def _panels(results: Results, draw: Callable[[Axes, Sequence[Result]], Any], unit: str) -> Figure:
+    across, down = min(ACROSS, len(results)), ceil(len(results) / ACROSS)
+    figure = Figure(figsize=(1 + 2.3 * across, 2.4 * down))
+    grid = figure.subplots(down, across, squeeze=False).ravel()
+    for axes, (case, runs) in zip(grid, results.items(), strict=False):
+        image = draw(axes, runs)
+        axes.set_title(case, fontsize="medium")
+    for axes in grid[len(results) :]:
+        axes.set_visible(False)
+    figure.colorbar(image, ax=grid[:across].tolist(), label=unit, shrink=0.8)
+    return figure
+
+
+def _heat(axes: Axes, values: NDArray[np.float64]) -> Any:
+    edges = (0.5, len(values) + 0.5, len(values) + 0.5, 0.5)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    return axes.imshow(values, "Blues", vmin=0, vmax=100, extent=edges)
+
+
+def _matrix(axes: Axes, runs: Sequence[Result]) -> Any:
+    tasks = len(runs[0]["matrix"])
+    square = [[row + [np.nan] * (tasks - len(row)) for row in run["matrix"]] for run in runs]
+    values = np.mean(square, axis=0)
+    for column, row in combinations_with_replacement(range(tasks if tasks <= 6 else 0), 2):
+        value, centred = values[row, column], {"ha": "center", "va": "center", "size": "small"}
+        axes.text(column + 1, row + 1, f"{value:.0f}", centred, color="w" if value > 60 else "k")
+    axes.set(xlabel="classes of task", ylabel="after task")
+    return _heat(axes, values)
+
+
+def _confusion(axes: Axes, runs: Sequence[Result]) -> Any:
+    *borders, classes = _ends(runs[0])
+    counts = np.zeros((classes, classes))
+    for run in runs:
+        for label, row in enumerate(run["diagnostics"]["confusion"]):
+            counts[label, list(map(int, row))] += list(row.values())
+    for border in borders:
+        axes.axhline(border + 0.5, color="0.6", lw=0.4)
+        axes.axvline(border + 0.5, color="0.6", lw=0.4)
+    axes.set(xlabel="predicted", ylabel="class")
+    return _heat(axes, 100 * counts / counts.sum(axis=1, keepdims=True).clip(min=1))

@@ -1,0 +1,43 @@
+"""`evenhand evaluate --report`: a page about one model on one set of labelled images."""
+
+import io
+from pathlib import Path
+
+from PIL import Image
+
+from evenhand.errors import SettingsError
+from evenhand.learner import Evaluation
+from evenhand.learner.mistakes import Mistake
+from evenhand.report.pages import embedded, write_page
+from evenhand.store.info import Info
+
+THUMBNAIL = 128
+
+
+def require_page_name(path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise SettingsError(f"Cannot write a report to {path}. Name a file that ends in .html.")
+
+
+def write_model_report(path: Path, name: str, info: Info, evaluation: Evaluation) -> None:
+    """The page holds small copies of a few of the images that were misjudged."""
+    require_page_name(path)
+    commonest = {each.label: each for each in reversed(evaluation.confusions)}
+    write_page(
+        path,
+        "model.html",
+        title=name,
+        info=info,
+        evaluation=evaluation,
+        classes=sorted(evaluation.per_class.items(), key=lambda item: item[1]),
+        commonest=commonest,
+        untested=[label for label in info.classes if label not in evaluation.images],
+        thumbnail=_thumbnail,
+    )
+
+
+def _thumbnail(mistake: Mistake) -> str:
+    image = Image.fromarray(mistake.pixels.numpy())
+    image.thumbnail((THUMBNAIL, THUMBNAIL))
+    image.save(content := io.BytesIO(), "JPEG", quality=90)
+    return embedded(content.getvalue(), "jpeg")

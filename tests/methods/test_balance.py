@@ -1,0 +1,80 @@
+import pytest
+import torch
+from small import edit, examples, learner, network, task
+
+from evenhand import SettingsError
+from evenhand.core import MODEL, State
+from evenhand.engine.step import Step
+from evenhand.nets.heads import LinearHead
+from evenhand.parts.balancing import FitBalance
+from evenhand.parts.edits import Grow
+from evenhand.store.folder import ModelFolder
+from evenhand.store.states import load_state
+from evenhand.strategy import Strategy
+from evenhand.testing import swatches
+
+TASKS = [{0: 20, 1: 20}, {2: 20, 3: 20}, {0: 10, 4: 20}]
+
+
+def state_of(model):
+    folder = ModelFolder(model.path)
+    return load_state(folder, folder.manifest().contents)
+
+
+@pytest.fixture
+def biased():
+    """A head that calls everything the new class, after the fit."""
+    model = network(LinearHead(2, 2), weight=[[1.0, 0], [0, 1]], bias=[0.0, 6])
+    state = State({MODEL: model}, calibration=examples([[2, 0], [0, 2]] * 2, [0, 1] * 2))
+    assert model.scores(torch.eye(2), "cnn").argmax(dim=1).tolist() == [1, 1]
+    edit(FitBalance(spread=0), model, task((0, 9), (1, 0), (1,)), state=state)
+    return model
+
+
+def test_the_fit_undoes_a_bias_in_prediction_and_leaves_the_teachers_logits(biased):
+    assert biased.scores(2 * torch.eye(2), "cnn").argmax(dim=1).tolist() == [0, 1]
+    assert biased.classify(torch.eye(2)).logits.tolist() == [[1, 6], [0, 7]]
+
+
+def test_the_next_task_starts_without_it(biased):
+    edit(Grow(), biased, task((0, 0, 9), (1, 1, 0), (1, 2)))
+    assert biased.scores(torch.eye(2), "cnn")[:, :2].tolist() == [[1, 6], [0, 7]]
+
+
+def test_its_images_are_never_trained_or_judged_on_and_count_against_the_memory(
+    tmp_path, monkeypatch
+):
+    shown, step = set(), Step.__call__
+
+    def watched(self, given, *arguments):
+        shown.update(image.numpy().tobytes() for image in given.inputs)
+        return step(self, given, *arguments)
+
+    monkeypatch.setattr(Step, "__call__", watched)
+    model = learner(tmp_path, "er+balance", TASKS, recipe__memory=25, recipe__hold_back=2)
+    state = state_of(model)
+    kept, exemplars = (
+        {image.numpy().tobytes() for image in each.loaded().pixels}
+        for each in (state.calibration, state.memory)
+    )
+    assert exemplars <= shown
+    assert not kept & shown
+    assert not torch.isin(state.calibration.ids, state.held_back.ids).any()
+    assert (state.calibration.counts(5).tolist(), len(state.memory)) == ([2] * 5, 15)
+
+
+def test_a_method_that_keeps_no_images_keeps_their_features(tmp_path):
+    model = learner(tmp_path, "ridge+balance", TASKS[:2])
+    assert (model.info().calibration, model.info().holds_images) == (8, False)
+    assert state_of(model).model.balance is not None
+
+
+@pytest.mark.parametrize(("spec", "memory"), [("er+balance", 4), ("lwf+balance", 3)])
+def test_a_memory_with_no_room_for_it_is_refused(tmp_path, spec, memory):
+    with pytest.raises(SettingsError, match="Raise --memory"):
+        learner(tmp_path, spec, recipe__memory=memory).learn(swatches(TASKS[0], 0))
+
+
+def test_it_is_fitted_last_wherever_it_is_named():
+    strategy = Strategy.create({"spec": "ucir+balance+dde", "dde.fit": True})
+    assert isinstance(strategy.plan(task((0, 9), (4, 0), (1,)))[-1], FitBalance)

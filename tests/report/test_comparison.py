@@ -1,0 +1,124 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from evenhand import DataError, EvenhandWarning
+from evenhand.bench.benchmark import Benchmark
+from evenhand.bench.preset import Preset
+from evenhand.bench.results import read_all, read_json
+from evenhand.cli.app import app
+from evenhand.config import Runtime
+from evenhand.progress import SILENT
+from evenhand.report.comparability import differences, paper_figures
+from evenhand.report.comparison import write_comparison
+
+RESULTS = Path(__file__).parents[2] / "results"
+SMALL = {
+    "protocol.classes": 4,
+    "protocol.train_per_class": 8,
+    "protocol.test_per_class": 5,
+    "recipe.image_size": 8,
+    "recipe.epochs": 1,
+}
+ODD = "=<img src=x onerror=alert(1)> $\\bad$"
+FIGURES = [
+    *("accuracy", "old-new", "matrix", "cost", "confusion"),
+    *("head-norms", "mean-logits", "feature-shift", "sharpness"),
+]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    out = tmp_path_factory.mktemp("runs")
+    benchmark = Benchmark.create(Preset.load("demo"), ["finetune", "ucir"], [0, 1], SMALL)
+    benchmark.run(benchmark.load(None, SILENT), out, Runtime(device="cpu"), SILENT)
+    (out / "finetune").rename(out / ODD)
+    app(["report", str(out)], standalone_mode=False)
+    return out
+
+
+def test_every_table_and_figure_is_a_file_too(folder):
+    for name in FIGURES:
+        assert (folder / "report" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
+        assert len(Image.open(folder / "report" / f"{name}.png").getcolors(2**24)) > 50
+    mean = sum(run["last"] for run in read_all(folder)["ucir"]) / 2
+    for suffix in ("md", "csv", "tex"):
+        assert f"{mean:.2f}" in (folder / "report" / f"summary.{suffix}").read_text("utf-8")
+    assert "<img src=x" not in (folder / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("width", [1100, 380])
+def test_in_a_browser_the_page_stands_alone_and_names_are_text(folder, tmp_path, browse, width):
+    page = browse(Path(shutil.copy(folder / "report.html", tmp_path)), width)
+    assert page.locator("img").evaluate_all("all => all.map(each => each.id)") == FIGURES
+    assert page.locator("#summary td:first-child").all_inner_texts() == [ODD, "ucir", "ucir"]
+    assert page.locator(".warning, #papers").count() == 0
+
+
+def test_the_confusion_agrees_with_the_accuracy(folder):
+    for run in read_all(folder)["ucir"]:
+        rows = run["diagnostics"]["confusion"]
+        assert [sum(row.values()) for row in rows] == [5] * 4
+        assert 5 * sum(row[str(label)] for label, row in enumerate(rows)) == run["last"]
+
+
+@pytest.mark.parametrize(
+    ("aspect", "change"),
+    [
+        ("data", lambda run: run["config"]["data"].update(sha256="other")),
+        ("class order", lambda run: run["classes"].reverse()),
+        ("memory", lambda run: run["config"]["recipe"].update(memory=7)),
+        ("backbone", lambda run: run["config"]["recipe"].update(backbone="resnet32")),
+    ],
+)
+def test_each_unfair_difference_is_named(aspect, change):
+    er, neca = (
+        read_json(RESULTS / f"cifar100-mini/{m}/seed-0/result.json") for m in ("er", "neca")
+    )
+    assert list(differences({"er": [er], "neca": [neca]})) == []
+    change(neca)
+    (warning,) = differences({"er": [er], "neca": [neca]})
+    assert f"differ in {aspect}" in warning
+
+
+def test_a_papers_figure_stands_only_beside_its_own_protocol():
+    run = read_json(RESULTS / "neca-mnist-5/neca/seed-0/result.json")
+    assert paper_figures(run)[1] == {"last": 98.10, "average": 99.21}
+    run["config"]["recipe"]["epochs"] -= 1
+    assert paper_figures(run) is None
+
+
+def test_results_without_diagnostics_are_shown_with_a_warning_and_the_papers_figure(tmp_path):
+    for case in ("neca-mnist-5/neca", "cifar100-mini/er"):
+        run = read_json(RESULTS / case / "seed-0" / "result.json")
+        run.pop("diagnostics", None)
+        (home := tmp_path / case / "seed-0").mkdir(parents=True)
+        (home / "result.json").write_text(json.dumps(run))
+    with pytest.warns(EvenhandWarning, match="These runs differ"):
+        page = write_comparison(tmp_path).read_text("utf-8")
+    assert "These runs differ in data" in page
+    assert "<td>98.10</td>" in page
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda run: run.pop("matrix"), "no 'matrix'"),
+        (lambda run: run["config"]["recipe"].update(lr=9), "recipe.lr"),
+    ],
+)
+def test_a_file_that_does_not_belong_is_named(folder, tmp_path, change, message):
+    file = shutil.copytree(folder / "ucir", tmp_path / "ucir") / "seed-1" / "result.json"
+    change(run := read_json(file))
+    file.write_text(json.dumps(run))
+    with pytest.raises(DataError, match=f"seed-1.*{message}"):
+        write_comparison(tmp_path)
+
+
+def test_a_folder_without_runs_is_refused(tmp_path):
+    with pytest.raises(DataError, match="no finished run"):
+        write_comparison(tmp_path / "absent")
+    assert not (tmp_path / "absent").exists()
