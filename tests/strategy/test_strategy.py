@@ -3,6 +3,8 @@ import pytest
 from evenhand import EvenhandWarning, SettingsError
 from evenhand.config import Recipe, Schedule
 from evenhand.config.overrides import parse_assignments
+from evenhand.nets.backbone import Style
+from evenhand.nets.backbones import create_backbone
 from evenhand.strategy import Strategy
 
 
@@ -81,3 +83,11 @@ def test_learning_rates_by_hand():
     assert [steps.lr_at(epoch) for epoch in (1.9, 2, 4)] == pytest.approx([1, 0.1, 0.01])
     cosine = Schedule(lr=1, epochs=10, warmup=2)
     assert [cosine.lr_at(epoch) for epoch in (1, 2, 6, 10)] == pytest.approx([0.5, 1, 0.5, 0])
+
+
+@pytest.mark.parametrize(
+    ("built", "given", "scale"), [("resnet14", None, 0.1), ("vit-m", None, 0.005), ("vit-m", 2, 2)]
+)
+def test_the_backbones_rate_follows_its_kind_unless_it_is_set(built, given, scale):
+    strategy = Strategy.create({"recipe.backbone_lr_scale": given} if given else {})
+    assert strategy.seeing(create_backbone(built, Style(), 32)).recipe.backbone_lr_scale == scale

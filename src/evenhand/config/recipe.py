@@ -40,7 +40,7 @@ class Schedule(Settings):
     warmup: NonNegativeFloat = 0.0
     augment: tuple[Augmentation, ...] = ("crop", "flip")
     unfreeze: NonNegativeInt | Literal["all"] = "all"
-    backbone_lr_scale: PositiveFloat = 1.0
+    backbone_lr_scale: PositiveFloat | None = 1.0
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -140,7 +140,7 @@ def _optimiser(
     schedule = stage.schedule
     members: dict[tuple[float, float], list[nn.Parameter]] = {}
     for name, weight in weights.items():
-        scale = schedule.backbone_lr_scale if name.startswith("backbone.") else 1.0
+        scale = (schedule.backbone_lr_scale or 1.0) if name.startswith("backbone.") else 1.0
         # The papers' SGD decays everything. AdamW, as is usual, spares biases, norms and scales.
         spared = schedule.optimiser == "adamw" and weight.ndim < 2
         members.setdefault((scale, 0.0 if spared else schedule.weight_decay), []).append(weight)

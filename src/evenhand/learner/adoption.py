@@ -18,7 +18,7 @@ from evenhand.nets.heads import LinearHead
 from evenhand.nets.network import Network
 from evenhand.parts.memory import Remember
 from evenhand.strategy import Strategy
-from evenhand.strategy.defaults import recipe_for
+from evenhand.strategy.defaults import backbone_lr_scale, recipe_for
 
 
 def adopted_state(strategy: Strategy, weights: Path, classes: Sequence[str]) -> State:
@@ -83,5 +83,5 @@ def suited_defaults(strategy: Strategy, state: State) -> Overrides:
     return {
         "recipe.lr": usual.lr / longer,
         "recipe.weight_decay": usual.weight_decay * longer,
-        "recipe.backbone_lr_scale": usual.backbone_lr_scale * longer,
+        "recipe.backbone_lr_scale": backbone_lr_scale(state.model.backbone) * longer,
     }

@@ -128,7 +128,7 @@ class Learner:
             images = reader.for_training(source, state.model.preprocessing)
             remember(strategy, state, images, learner._engine(strategy))
             strategy = Strategy.create(suited_defaults(strategy, state), *given)
-            strategy = strategy.seeing(state.model.preprocessing)
+            strategy = strategy.seeing(state.model.backbone)
             learner._commit(strategy, state)
         return learner
 
@@ -168,7 +168,7 @@ class Learner:
             strategy, reader = self._strategy(options), self._reader(skip_unreadable)
             source = reader.open(data, classes)
             state = self._state(strategy)
-            strategy = strategy.seeing(state.model.preprocessing)
+            strategy = strategy.seeing(state.model.backbone)
             strategy.plan(foresee(strategy, state, source.labels))  # refuse before any work
             if max_drop is not None and state.classes and not len(state.held_back):
                 raise SettingsError(

@@ -74,9 +74,11 @@ def plots(results: Results) -> Iterator[Plot]:
         _panels(diagnosed, _confusion, "% of the class's images"),
     )
     for key, title, caption, x, y in DIAGNOSTICS:
-        if having := {
-            case: runs for case, runs in diagnosed.items() if runs[0]["diagnostics"][key]
-        }:
+        having = {
+            case: [run for run in diagnosed.get(case, ()) if run["diagnostics"][key]]
+            for case in results  # so that each keeps its colour
+        }
+        if any(having.values()):
             figure = _lines(having, _diagnostic(key), x, y)
             yield Plot(key.replace("_", "-"), title, caption, figure)
 
@@ -152,6 +154,8 @@ def _look(number: int) -> dict[str, Any]:
 
 def _draw_lines(axes: Axes, results: Results, series: Callable[[Result], Series]) -> None:
     for number, (case, runs) in enumerate(results.items()):
+        if not runs:
+            continue
         x, y = series(runs[0])[0], np.array([series(run)[1] for run in runs], dtype=float)
         mean, look = y.mean(axis=0), _look(number)
         axes.plot(x, mean, label=case, markersize=4, **look)
@@ -165,7 +169,9 @@ def _lines(results: Results, series: Callable[[Result], Series], x: str, y: str)
     figure = Figure(figsize=(9, max(3.6, 0.24 * len(results))))
     _draw_lines(axes := figure.subplots(), results, series)
     axes.set(xlabel=x, ylabel=y)
-    figure.legend(axes.lines, list(results), loc="outside right upper")
+    figure.legend(
+        axes.lines, [case for case in results if results[case]], loc="outside right upper"
+    )
     return figure
 
 
@@ -190,7 +196,7 @@ def _old_and_new(results: Results) -> Figure:
 def _cost(results: Results, diagnosed: Results) -> Figure:
     figure = Figure(figsize=(9, max(3.6, 0.24 * len(results))))
     time, *others = figure.subplots(1, 1 + bool(diagnosed), sharey=True, squeeze=False)[0]
-    time.set(xlabel="seconds", ylabel="last accuracy (%)", xscale="log")
+    time.set(xlabel="seconds", ylabel="last accuracy (%)")
     for number, (case, runs) in enumerate(results.items()):
         last, look = np.mean([run["last"] for run in runs]), _look(number)
         time.plot(np.mean([run["seconds"] for run in runs]), last, ls="", **look)
@@ -198,6 +204,8 @@ def _cost(results: Results, diagnosed: Results) -> Figure:
             stored = [run["diagnostics"]["stored_bytes"] / 1e6 for run in diagnosed[case]]
             others[0].plot(np.mean(stored), last, ls="", **look)
             others[0].set_xlabel("stored MB")
+    for axes in (time, *others):
+        axes.set_xlim(0, 1.05 * axes.get_xlim()[1])
     figure.legend(time.lines, list(results), loc="outside right upper")
     return figure
 

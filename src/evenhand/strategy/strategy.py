@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from evenhand.config import Preprocessing, Recipe
+from evenhand.config import Recipe
 from evenhand.config.overrides import Overrides, flatten, section
 from evenhand.core import Method, Plan, Plugin, Task
 from evenhand.core.checks import doubts, objections
 from evenhand.errors import EvenhandWarning, SettingsError, unknown
+from evenhand.nets.backbone import Backbone
 from evenhand.nets.backbones import is_pretrained
 from evenhand.strategy import defaults
 from evenhand.strategy.registry import METHODS, PLUGINS
@@ -79,10 +80,12 @@ class Strategy:
             strategy._check()
         return strategy
 
-    def seeing(self, preprocessing: Preprocessing) -> "Strategy":
+    def seeing(self, backbone: Backbone) -> "Strategy":
         """With the values that the recipe left to the backbone filled in."""
-        size, mean, std = preprocessing.size, preprocessing.mean, preprocessing.std
-        return replace(self, recipe=self.recipe.but(image_size=size, mean=mean, std=std))
+        view = backbone.preprocessing
+        scale = self.recipe.backbone_lr_scale or defaults.backbone_lr_scale(backbone)
+        own = {"image_size": view.size, "mean": view.mean, "std": view.std}
+        return replace(self, recipe=self.recipe.but(**own, backbone_lr_scale=scale))
 
     @property
     def set_aside(self) -> int:
