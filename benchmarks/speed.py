@@ -1,6 +1,7 @@
 """Evenhand against a plain eager fp32 loop and, if it is installed, Avalanche.
 
-Run it on an idle Linux machine: python benchmarks/speed.py [--batch 128] [--device cpu]
+Run it on an idle Linux machine: python benchmarks/speed.py [--batch 128]
+On a GPU, give enough steps to outweigh recording the graph: --device cuda --steps 2000
 
 Each contender has a process of its own, since the engine tunes its process's allocator. They take
 turns, so that a change in the machine's pace falls on all of them. Figures are medians over rounds.
@@ -72,6 +73,7 @@ def gflop_per_image(work: Workload) -> float:
 
 
 def matrix_gflops(device: str, precision: str) -> float:
+    torch.backends.cuda.matmul.allow_tf32 = True  # as cuDNN's fp32 convolutions do
     size = 2048 if device == "cpu" else 8192
     dtype = torch.bfloat16 if precision == "bf16" else torch.float32
     matrix = torch.randn(size, size, dtype=dtype, device=device)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -34,6 +35,11 @@ class Workload:
     def images(self) -> int:
         """Of a task."""
         return 3 * self.memory
+
+    @property
+    def loader(self) -> dict[str, Any]:
+        """On a CPU, workers would only take cores from the network."""
+        return {} if self.device == "cpu" else {"num_workers": 8, "pin_memory": True}
 
     def data(self, task: int) -> Examples:
         rows, generator = torch.arange(self.images), torch.Generator().manual_seed(task)

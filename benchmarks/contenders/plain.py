@@ -5,13 +5,17 @@ from copy import deepcopy
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, TensorDataset, default_collate
 from torchvision.transforms import v2
 
 from contenders import CLASSES, RHO, TEMPERATURE, Contender, Workload
 from evenhand.functional import perturbed_weights
 
 AUGMENT = v2.Compose([v2.RandomCrop(32, padding=4), v2.RandomHorizontalFlip()])
+
+
+def augmented(examples: list[tuple[Tensor, Tensor]]) -> list[Tensor]:
+    return default_collate([(AUGMENT(image), label) for image, label in examples])
 
 
 class Plain(Contender):
@@ -34,9 +38,10 @@ class Plain(Contender):
                 loss = loss + F.cross_entropy(logits[:, : task * CLASSES] / TEMPERATURE, soft)
             return loss
 
-        data = sum(self.memory, self._dataset(task))
-        for images, labels in DataLoader(data, self.work.batch, shuffle=True):
-            inputs = self._inputs(torch.stack([AUGMENT(image) for image in images]))
+        data, options = sum(self.memory, self._dataset(task)), self.work.loader
+        loader = DataLoader(data, self.work.batch, shuffle=True, collate_fn=augmented, **options)
+        for images, labels in loader:
+            inputs = self._inputs(images)
             with torch.no_grad():
                 soft = (teacher(inputs).logits / TEMPERATURE).softmax(dim=1) if task else None
             optimiser.zero_grad()

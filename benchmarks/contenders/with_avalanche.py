@@ -68,7 +68,7 @@ class Avalanche(Contender):
         )
 
     def train(self, task: int, ito: bool = False) -> None:
-        self.strategy.train(self.streams.train_stream[task])
+        self.strategy.train(self.streams.train_stream[task], **self.work.loader)
 
     def herd(self, task: int) -> None:
         self.buffer.post_adapt(self.strategy, self.streams.train_stream[task])

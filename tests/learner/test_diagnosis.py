@@ -28,7 +28,7 @@ def test_norms_logits_and_shifts():
     model = network(LinearHead(2, 3), weight=[[3.0, 4], [1, 0], [0, 2]], bias=[0.0, 0, 1])
     model.means, features = torch.tensor([[1.0, 0]] * 3), torch.tensor([[2.0, 0], [0, 2]])
     assert head_norms(model) == [5, 1, 2]
-    assert mean_logits(model, features, (2, 3)) == [(7 + 1) / 2, 3]
+    assert mean_logits(model, features, (2, 2, 3)) == [(7 + 1) / 2, None, 3]
     assert feature_shift(model, features, torch.tensor([0, 1])) == [0, approx(sqrt(2)), None]
 
 

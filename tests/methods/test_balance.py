@@ -2,7 +2,7 @@ import pytest
 import torch
 from small import edit, examples, learner, network, task
 
-from evenhand import SettingsError
+from evenhand import EvenhandWarning, SettingsError
 from evenhand.core import MODEL, State
 from evenhand.engine.step import Step
 from evenhand.nets.heads import LinearHead
@@ -78,3 +78,16 @@ def test_a_memory_with_no_room_for_it_is_refused(tmp_path, spec, memory):
 def test_it_is_fitted_last_wherever_it_is_named():
     strategy = Strategy.create({"spec": "ucir+balance+dde", "dde.fit": True})
     assert isinstance(strategy.plan(task((0, 9), (4, 0), (1,)))[-1], FitBalance)
+
+
+def test_it_may_take_any_share_of_the_memory_and_leaves_joint_alone():
+    many = Strategy.create({"spec": "er+balance", "balance.per_class": 30})
+    assert many.task((), (99, 99), (0, 0)).quota == 10
+    joint = Strategy.create({"spec": "joint+balance", "recipe.memory": 2})
+    assert isinstance(joint.plan(joint.task((), (99, 99), (0, 0)))[-1], FitBalance)
+
+
+def test_new_classes_too_small_to_spare_an_image_get_a_warning(tmp_path):
+    with pytest.warns(EvenhandWarning, match="too few images"):
+        model = learner(tmp_path, "er+balance", [TASKS[0], {2: 4}])
+    assert not state_of(model).model.balance.offsets.any()

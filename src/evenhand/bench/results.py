@@ -20,6 +20,7 @@ FIELDS = (
     "new",
     "matrix",
     "seconds",
+    "readout",
     "readouts",
     "classes",
     "environment",

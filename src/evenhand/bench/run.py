@@ -109,10 +109,11 @@ class Run:
         if self.case.protocol.is_imagenet and evaluation.top5:
             readouts["top5"] = evaluation.top5
         learning = (model.info().history[-1].report or {})["seconds"]
+        diagnosing = evaluation.diagnosis.seconds if evaluation.diagnosis else 0
         return {
             "images": evaluation.images,
             "correct": {name: each.correct for name, each in readouts.items()},
-            "seconds": learning + time.monotonic() - started,
+            "seconds": learning + time.monotonic() - started - diagnosing,
             "diagnostics": diagnostics(evaluation, model.classes) if last else None,
         }
 

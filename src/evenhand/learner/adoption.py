@@ -1,5 +1,6 @@
 """A first state made of a classifier that was trained elsewhere."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from evenhand.core import MODEL, Replay, State
 from evenhand.data.examples import Examples
 from evenhand.data.ingest import Ingested
 from evenhand.engine import Engine
-from evenhand.errors import DataError, SettingsError, unknown
+from evenhand.errors import DataError, EvenhandWarning, SettingsError, unknown
 from evenhand.learner.lesson import foresee, labelled, withhold
 from evenhand.nets.adoption import load_classifier
 from evenhand.nets.checkpoints import listed
@@ -65,6 +66,13 @@ def remember(strategy: Strategy, state: State, images: Ingested, engine: Engine)
     """Fill the memory from `images`, and hold some back."""
     assert isinstance(strategy.method, Replay)
     require_every_class(state.classes, images.labels)  # some may have been unreadable
+    if strategy.set_aside:
+        warnings.warn(
+            "balance will be fitted on some of these exemplars. If the classifier was trained on "
+            "them, it will correct too little; give images that it has never seen.",
+            EvenhandWarning,
+            stacklevel=3,
+        )
     given = engine.with_features(state, labelled(images, state.classes))
     data = withhold(strategy, state, given, engine.hardware)
     task = foresee(strategy, state, [state.classes[label] for label in data.labels.tolist()])

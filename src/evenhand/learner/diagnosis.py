@@ -23,10 +23,11 @@ class Diagnosis:
     """Lists follow the model's classes or tasks. None stands where there is nothing to measure."""
 
     head_norms: list[float]  # of each class's row
-    mean_logits: list[float]  # of each task's classes over all the images, as prediction sees them
+    mean_logits: list[float | None]  # of each task's classes over all the images, as corrected
     feature_shift: list[float | None]  # of each class: from its exemplars' mean to its test mean
     sharpness: dict[str, float]  # by radius ρ: the rise in cross-entropy at w + ρ·g/‖g‖
     stored_bytes: int  # that the next task needs: networks, memory, calibration and running sums
+    seconds: float  # that these measures took
 
 
 @torch.no_grad()
@@ -37,10 +38,12 @@ def head_norms(network: Network) -> list[float]:
 
 
 @torch.no_grad()
-def mean_logits(network: Network, features: Tensor, boundaries: tuple[int, ...]) -> list[float]:
+def mean_logits(
+    network: Network, features: Tensor, boundaries: tuple[int, ...]
+) -> list[float | None]:
     total = sum(network.scores(rows, "cnn").sum(dim=0) for rows in features.split(1024))
     by_class = torch.as_tensor(total) / len(features)
-    return [by_class[start:end].mean().item() for start, end in pairwise((0, *boundaries))]
+    return [by_class[a:b].mean().item() if a < b else None for a, b in pairwise((0, *boundaries))]
 
 
 def feature_shift(network: Network, features: Tensor, labels: Tensor) -> list[float | None]:
@@ -61,10 +64,10 @@ def sharpness(network: Network, images: Examples, features: Tensor | None) -> di
     def loss_of(rows: Tensor) -> Tensor:
         if features is None:
             assert images.pixels is not None
-            logits = network(network.normalise(images.pixels[rows].to(device))).logits
+            found = network.backbone(network.normalise(images.pixels[rows].to(device)))[0]
         else:
-            logits = network.head(features[rows])
-        labels = images.labels[rows].to(device)
+            found = features[rows]
+        logits, labels = network.scores(found, "cnn"), images.labels[rows].to(device)
         return F.cross_entropy(logits, labels, reduction="sum") / len(chosen)
 
     @torch.no_grad()

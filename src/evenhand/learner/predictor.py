@@ -1,5 +1,6 @@
 """One saved version, ready to predict."""
 
+import time
 from dataclasses import replace
 
 import torch
@@ -61,7 +62,7 @@ class Predictor:
         return replace(own, readouts={**own.readouts, **further}, diagnosis=found)
 
     def _diagnosis(self, images: Examples, features: Tensor) -> Diagnosis:
-        network, contents = self.network, self.contents
+        network, contents, started = self.network, self.contents, time.monotonic()
         needed = contents.networks[MODEL].files + contents.memory.files + contents.calibration.files
         return Diagnosis(
             head_norms(network),
@@ -69,6 +70,7 @@ class Predictor:
             feature_shift(network, features, images.labels),
             sharpness(network, images, features if self.frozen else None),
             sum(map(self.folder.size_of, {*needed, *contents.extras.values()})),
+            time.monotonic() - started,
         )
 
     def _load(self, name: str) -> Network:

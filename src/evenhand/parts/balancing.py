@@ -1,5 +1,6 @@
 """Fitting a network's `Balance`."""
 
+import warnings
 from dataclasses import dataclass
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from evenhand import functional
 from evenhand.core import Edit, Task, Workbench
+from evenhand.errors import EvenhandWarning
 from evenhand.nets.balance import Balance
 
 FRESH_SPREAD = 5.0  # wide, since plain replay leaves its new classes several logits ahead
@@ -21,6 +23,14 @@ class FitBalance(Edit):
     def __call__(self, bench: Workbench) -> None:
         network, images = bench.state.model, bench.state.calibration
         network.balance = None
+        fresh = torch.tensor(bench.task.fresh)
+        if len(fresh[images.labels].unique()) < len(fresh.unique()):
+            warnings.warn(
+                "balance cannot weigh old classes against new, since those of one side had too few "
+                "images to spare one. Give it classes of ten images or more.",
+                EvenhandWarning,
+                stacklevel=1,
+            )
         if not len(images):
             return
         features = bench.features(images)

@@ -3,6 +3,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from evenhand.core import Plan, Plugin, Task
 from evenhand.errors import SettingsError
 from evenhand.parts.balancing import FitBalance
+from evenhand.parts.memory import Remember
 
 
 class SelfBalance(Plugin):
@@ -23,7 +24,8 @@ class SelfBalance(Plugin):
         return self.per_class
 
     def rewrite(self, plan: Plan, task: Task) -> Plan:
-        if task.recipe.quota(task.n_classes) < self.per_class:
+        remembers = any(isinstance(stage, Remember) for stage in plan)  # if so, it has made room
+        if not remembers and task.recipe.quota(task.n_classes) < self.per_class:
             raise SettingsError(
                 f"The memory has no room for balance's {self.per_class} images of each of "
                 f"{task.n_classes} classes. Raise --memory or --memory-per-class."

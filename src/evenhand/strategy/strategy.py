@@ -125,7 +125,7 @@ class Strategy:
     def _check(self) -> None:
         """Plan two tasks, so that a bad pair shows before the first one has cost any work."""
         kept = 10 if self.method.keeps_exemplars else 0
-        recipe = self.recipe.but(memory=None, memory_per_class=10)
+        recipe = self.recipe.but(memory=None, memory_per_class=10 + self.set_aside)
         tasks = [
             Task(recipe, boundaries=(), images=(99, 99), exemplars=(0, 0)),
             Task(recipe, boundaries=(2,), images=(0, 0, 99, 99), exemplars=(kept, kept, 0, 0)),
