@@ -38,8 +38,9 @@ def results(folder: str, *cases: str) -> str:
             if name != runs[0]["readout"]
         ]
         cells = [spread([run[key] for run in runs]) for key in measures]
-        rows.append([f"`{case}`", str(len(runs)), *cells, ", ".join(others)])
-    return table(["method", "seeds", *measures, "last by other read-outs"], rows)
+        precision = runs[0]["config"]["runtime"]["precision"]
+        rows.append([f"`{case}`", precision, str(len(runs)), *cells, ", ".join(others)])
+    return table(["method", "precision", "seeds", *measures, "last by other read-outs"], rows)
 
 
 def pairs() -> str:
