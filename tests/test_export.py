@@ -29,6 +29,15 @@ def test_the_file_predicts_as_the_model_does_under_the_users_names(tmp_path):
     assert b"site-packages" not in file.read_bytes()
 
 
+def test_the_wide_network_exports(tmp_path):
+    model = learner(tmp_path / "m", tasks=[{0: 9, 1: 9}], recipe__backbone="wide-half")
+    model.export(file := tmp_path / "m.onnx")
+    images = swatches({0: 2, 1: 2}, 5)[0]
+    (rows,) = onnxruntime.InferenceSession(file).run(None, {"image": images})
+    wanted = [found.probability for found in model.predict(images)]
+    assert rows.max(axis=1) == pytest.approx(wanted, abs=1e-4)
+
+
 def test_a_file_that_fails_the_check_is_not_written(tmp_path, monkeypatch):
     model = learner(tmp_path / "m", tasks=[{0: 9, 1: 9}])
     other = learner(tmp_path / "other", tasks=[{2: 9, 5: 9}], seed=1)

@@ -1,9 +1,12 @@
+import json
+
 import pytest
 import torch
 
 from evenhand.nets.backbone import Style
-from evenhand.nets.backbones import create_backbone
+from evenhand.nets.backbones import create_backbone, rebuild_backbone
 from evenhand.nets.stacked import Stacked
+from evenhand.nets.wide import Whitening
 
 
 @pytest.mark.parametrize(
@@ -30,12 +33,33 @@ def test_only_signed_features_can_be_negative():
     assert create_backbone("resnet14", Style(signed=True))(images)[0].min() < 0
 
 
-def test_folding_changes_no_feature():
-    backbone, images = create_backbone("resnet14", Style("project")), torch.randn(4, 3, 8, 8)
+def test_whitening_loses_nothing_and_puts_a_flat_grey_in_one_channel():
+    filters = Whitening().filters.flatten(1)
+    overlaps = filters @ filters.T
+    assert overlaps.equal(overlaps.diag().diag())
+    assert overlaps.diag().all()
+    assert filters.sum(dim=1).tolist() == [12] + [0] * 11
+
+
+@pytest.mark.parametrize("size", [8, 9, 28, 33])
+def test_the_wide_network_takes_any_size_and_is_rebuilt_from_its_structure(size):
+    made = create_backbone("wide-half", Style(signed=True), size)
+    images = torch.randn(4, 3, size, size)
+    made(images)
+    again = rebuild_backbone(json.loads(json.dumps(made.structure())), made.preprocessing)
+    again.load_state_dict(made.state_dict())
+    features = made.eval()(images)[0]
+    assert features.shape == (4, 128)
+    assert again.eval()(images)[0].equal(features)
+
+
+@pytest.mark.parametrize("name", ["resnet14", "wide-half"])
+def test_folding_changes_no_feature(name):
+    backbone, images = create_backbone(name, Style("project")), torch.randn(4, 3, 8, 8)
     backbone(images)
     before = backbone.eval()(images)[0]
     backbone.fold()
-    assert not list(backbone.buffers())
+    assert not list(backbone.stages.buffers())
     torch.testing.assert_close(backbone(images)[0], before)
 
 

@@ -19,11 +19,14 @@ from evenhand.nets.pretrained import Pretrained, quietly
 from evenhand.nets.resnet import ResNet
 from evenhand.nets.stacked import Stacked
 from evenhand.nets.vit import ViT
+from evenhand.nets.wide import WideNet
 
 BUILT_IN = {
     "resnet14": "ResNet-32 with two blocks a stage, from scratch at 32 px; suits a CPU",
     "resnet32": "The papers' CIFAR network, from scratch at 32 px",
     "resnet18": "The papers' ImageNet network, from scratch at 224 px; a 3×3 stem up to 64 px",
+    "wide": "Six wide convolutions after whitening, from scratch at 32 px; learns in few epochs",
+    "wide-half": "The same at half the width, and a quarter of the cost",
     "vit-m": "NeCa's vision transformer of six blocks, from scratch at 32 px",
 }
 PRETRAINED = {
@@ -115,6 +118,8 @@ def _built_in(name: str, style: Style, size: int) -> Backbone:
     whole = Preprocessing(size=size, resize=size)
     if name == "vit-m":
         return ViT(whole, patch=max(2, size // 16), depth=6, heads=8, width=512)
+    if name in ("wide", "wide-half"):
+        return WideNet((64, 128, 256) if name == "wide" else (32, 64, 128), style.signed, whole)
     if name == "resnet18":
         large = size > 64
         view = Preprocessing(size=224, resize=256, interpolation="bilinear").at(size)
@@ -171,6 +176,10 @@ def _rebuild(structure: Mapping[str, Any], preprocessing: Preprocessing) -> Back
             "width": int(width),
         } if 0 < depth <= 200 and 0 < width <= 4096:
             return ViT(preprocessing, patch, depth, heads, width)
+        case {"kind": "wide", "widths": [_, _, _] as widths, "signed": bool(signed)} if all(
+            0 < w <= 4096 for w in widths
+        ):
+            return WideNet(widths, signed, preprocessing)
         case {"kind": "stacked", "parts": [*parts]}:
             return Stacked([_rebuild(part, preprocessing) for part in parts])
         case {"kind": "timm", "architecture": str(architecture), "arguments": dict(arguments)}:
