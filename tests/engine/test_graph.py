@@ -90,6 +90,13 @@ def test_every_step_replays_as_it_runs(spec, monkeypatch):
     torch.testing.assert_close(trained(spec, monkeypatch, taped), eager)
 
 
+@pytest.mark.filterwarnings("error")
+def test_muon_replays_as_it_runs(monkeypatch):
+    settings = {"recipe.optimiser": "muon", "recipe.backbone": "wide-half", "recipe.lr": 0.01}
+    eager = trained("neca", monkeypatch, **settings)
+    torch.testing.assert_close(trained("neca", monkeypatch, taped, **settings), eager)
+
+
 def failing(work):
     work()
     raise RuntimeError("capture failed")
@@ -100,7 +107,7 @@ def twice(work):
 
 
 @pytest.mark.parametrize(("record", "why"), [(failing, "capture failed"), (twice, "off the eager")])
-@pytest.mark.parametrize("optimiser", ["sgd", "adamw"])
+@pytest.mark.parametrize("optimiser", ["sgd", "adamw", "muon"])
 def test_a_bad_recording_warns_and_changes_nothing(record, why, optimiser, monkeypatch):
     eager = trained("neca", monkeypatch, **{"recipe.optimiser": optimiser})
     with pytest.warns(EvenhandWarning, match=why):

@@ -30,7 +30,7 @@ class Schedule(Settings):
     epochs: PositiveInt = 30
     batch_size: Annotated[int, Field(ge=2)] = 64
     min_steps: NonNegativeInt = 0
-    optimiser: Literal["sgd", "adam", "adamw"] = "sgd"
+    optimiser: Literal["sgd", "adam", "adamw", "muon"] = "sgd"
     lr: PositiveFloat = 0.1
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     weight_decay: NonNegativeFloat = 5e-4
@@ -46,9 +46,14 @@ class Schedule(Settings):
     def _is_consistent(self) -> Self:
         if self.milestones and self.decay != "step":
             raise ValueError("milestones need decay = 'step'; set that, or milestones = []")
-        if self.optimiser != "adamw" and self.weight_decay >= 1:
-            raise ValueError("a weight decay of 1 or more suits adamw alone; set one such as 5e-4")
+        if not self.decouples_decay and self.weight_decay >= 1:
+            raise ValueError("a weight decay of 1 or more suits adamw and muon; set one like 5e-4")
         return self
+
+    @property
+    def decouples_decay(self) -> bool:
+        """Whether the weight decay shrinks the weights directly, not through the gradient."""
+        return self.optimiser in ("adamw", "muon")
 
     def lr_at(self, epoch: float) -> float:
         """The learning rate after `epoch` epochs, whole or not."""

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from evenhand.core import Batch, State, Train
 from evenhand.core.feeding import Shown
 from evenhand.engine.hardware import Hardware
+from evenhand.engine.optimisers import optimiser_for
 from evenhand.engine.world import WHOLE, Share
 from evenhand.functional.augmentation import augment
 from evenhand.nets.network import Network, Outputs
@@ -37,7 +38,7 @@ class Step:
             self.teacher.backbone.fold()
             hardware.place(self.teacher)
         self.weights = _unfreeze(self.student, stage)
-        self.optimiser = _optimiser(self.weights, stage, hardware.device)
+        self.optimiser = optimiser_for(self.weights, stage.schedule, hardware.device)
 
     def __call__(self, given: Shown, lr: float, epoch: int = 0) -> Tensor:
         """Returns the loss."""
@@ -132,25 +133,3 @@ def _unfreeze(network: Network, stage: Train) -> dict[str, nn.Parameter]:
         for name, weight in network.named_parameters()
         if weight.requires_grad and weight.numel()
     }
-
-
-def _optimiser(
-    weights: Mapping[str, nn.Parameter], stage: Train, device: torch.device
-) -> torch.optim.Optimizer:
-    schedule = stage.schedule
-    members: dict[tuple[float, float], list[nn.Parameter]] = {}
-    for name, weight in weights.items():
-        scale = (schedule.backbone_lr_scale or 1.0) if name.startswith("backbone.") else 1.0
-        # The papers' SGD decays everything. AdamW, as is usual, spares biases, norms and scales.
-        spared = schedule.optimiser == "adamw" and weight.ndim < 2
-        members.setdefault((scale, 0.0 if spared else schedule.weight_decay), []).append(weight)
-    # CUDA's fused kernels take the rate in single precision, and the CPU's in double.
-    lr = torch.zeros((), device=device, dtype=torch.float64 if device.type == "cpu" else None)
-    groups = [
-        {"params": params, "lr": lr.clone(), "lr_scale": scale, "weight_decay": decay}
-        for (scale, decay), params in members.items()
-    ]
-    if schedule.optimiser == "sgd":
-        return torch.optim.SGD(groups, momentum=schedule.momentum, fused=True)
-    adam = torch.optim.AdamW if schedule.optimiser == "adamw" else torch.optim.Adam
-    return adam(groups, betas=(schedule.momentum, 0.999), fused=True)
