@@ -1,12 +1,14 @@
+from copy import deepcopy
+
 import pytest
 import torch
 from small import edit, examples, learner, network, task
 
 from evenhand import EvenhandWarning, SettingsError
-from evenhand.core import MODEL, State
+from evenhand.core import MODEL, TEACHER, State
 from evenhand.engine.step import Step
 from evenhand.nets.heads import LinearHead
-from evenhand.parts.balancing import FitBalance
+from evenhand.parts.balancing import CorrectTeacher, FitBalance
 from evenhand.parts.edits import Grow
 from evenhand.store.folder import ModelFolder
 from evenhand.store.states import load_state
@@ -39,6 +41,15 @@ def test_the_fit_undoes_a_bias_in_prediction_and_leaves_the_teachers_logits(bias
 def test_the_next_task_starts_without_it(biased):
     edit(Grow(), biased, task((0, 0, 9), (1, 1, 0), (1, 2)))
     assert biased.scores(torch.eye(2), "cnn")[:, :2].tolist() == [[1, 6], [0, 7]]
+
+
+def test_with_teach_the_teacher_orders_the_classes_as_prediction_did(biased):
+    teacher, features = deepcopy(biased), torch.randn(50, 2)
+    state = State({MODEL: biased, TEACHER: teacher})
+    edit(CorrectTeacher(), biased, task((0, 0, 9), (1, 1, 0), (1, 2)), state=state)
+    taught = biased.balance.scales[0] * teacher.classify(features).logits
+    torch.testing.assert_close(taught, biased.scores(features, "cnn"))
+    assert biased.head.bias.tolist() == [0, 6]
 
 
 def test_its_images_are_never_trained_or_judged_on_and_count_against_the_memory(

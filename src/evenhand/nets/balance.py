@@ -21,6 +21,11 @@ class Balance(nn.Module):
         row = READOUTS.index(readout)
         return self.scales[row] * scores + self.offsets[row]
 
+    def shifts(self, readout: str) -> Tensor:
+        """b/s: what to add to the unscaled scores for the same order of classes."""
+        row = READOUTS.index(readout)
+        return self.offsets[row] / self.scales[row]
+
     def set(self, readout: str, scale: Tensor, offsets: Tensor) -> None:
         row = READOUTS.index(readout)
         self.scales[row], self.offsets[row] = scale, offsets

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from evenhand import functional
-from evenhand.core import Edit, Task, Workbench
+from evenhand.core import TEACHER, Edit, Task, Workbench
 from evenhand.errors import EvenhandWarning
 from evenhand.nets.balance import Balance
+from evenhand.nets.heads import LinearHead
 
 FRESH_SPREAD = 5.0  # wide, since plain replay leaves its new classes several logits ahead
 
@@ -46,3 +47,13 @@ class FitBalance(Edit):
         arrival = torch.bucketize(torch.arange(task.n_classes), ends, right=True)
         groups = torch.cat([torch.tensor(task.fresh)[:, None], torch.eye(len(ends))[arrival]], 1)
         return groups, torch.tensor([FRESH_SPREAD] + [self.spread] * len(ends))
+
+
+@dataclass(frozen=True)
+class CorrectTeacher(Edit):
+    """Add the last task's offsets to a linear teacher's biases. Its scale stays as it is."""
+
+    def __call__(self, bench: Workbench) -> None:
+        teacher = bench.state.networks[TEACHER]
+        if teacher.balance is not None and isinstance(teacher.head, LinearHead):
+            teacher.head.bias += teacher.temperature * teacher.balance.shifts("cnn")

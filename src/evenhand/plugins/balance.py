@@ -2,7 +2,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from evenhand.core import Plan, Plugin, Task
 from evenhand.errors import SettingsError
-from evenhand.parts.balancing import FitBalance
+from evenhand.parts.balancing import CorrectTeacher, FitBalance
 from evenhand.parts.memory import Remember
 
 
@@ -11,6 +11,7 @@ class SelfBalance(Plugin):
 
     `per_class` images of each class are never trained on, and take the place of as many exemplars.
     Each task also gets an offset of its own, under a prior whose deviation is `spread` logits.
+    With `teach`, the next task distils the corrected logits.
     """
 
     name = "balance"
@@ -18,6 +19,7 @@ class SelfBalance(Plugin):
 
     per_class: PositiveInt = 2
     spread: NonNegativeFloat = 0.0
+    teach: bool = False
 
     @property
     def set_aside(self) -> int:
@@ -30,4 +32,5 @@ class SelfBalance(Plugin):
                 f"The memory has no room for balance's {self.per_class} images of each of "
                 f"{task.n_classes} classes. Raise --memory or --memory-per-class."
             )
-        return [*plan, FitBalance(self.spread)]
+        before = [CorrectTeacher()] if self.teach and not task.first else []
+        return [*before, *plan, FitBalance(self.spread)]
