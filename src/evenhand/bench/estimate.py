@@ -1,25 +1,24 @@
 """How long runs will take, from a few trial steps of each network."""
 
-import time
 from collections.abc import Mapping, Sequence
+from statistics import median
+from timeit import timeit
 
 import torch
 
 from evenhand.bench.protocol import Protocol, TaskData
 from evenhand.bench.run import Run
-from evenhand.core import Task, Train
+from evenhand.bench.work import GRADIENT, training_passes
+from evenhand.core import Train
 from evenhand.core.feeding import Shown
-from evenhand.data.examples import Examples
 from evenhand.engine import Hardware
 from evenhand.engine.graph import fastest
 from evenhand.engine.step import Step
 from evenhand.learner.lesson import blank_state
 from evenhand.parts.losses import CrossEntropy
 
-# The unit of work is a pass: one image forwards through the backbone, in training's precision.
-GRADIENT = 3  # forwards and backwards
-TEST = 2  # in fp32
-TRIAL_SECONDS = 1.0
+TEST = 2  # passes in training's precision, for one in fp32
+TRIAL_STEPS, TRIAL_SECONDS = 3, 1.0  # at least
 
 
 def seconds_for(runs: Sequence[Run], data: Mapping[Protocol, TaskData]) -> float:
@@ -44,30 +43,12 @@ def passes_of(run: Run, data: TaskData) -> dict[object, float]:
     if run.strategy.recipe.unfreeze == 0:
         return {"features": (trained + TEST * tested) * run.case.protocol.classes}
     pieces: dict[object, float] = {}
-    for task, plan in run.case.plans(round(trained)):
-        owner = run.strategy.method.style if task.first else run.case.name
+    for task, _ in run.case.plans(round(trained)):
         pieces[run.folder, task.number] = TEST * tested * task.n_classes + sum(task.counts)
-        for stage in plan:
-            if isinstance(stage, Train) and stage.schedule.unfreeze != 0:
-                pieces[run.seed, owner, task.number, stage] = _passes(stage, task)
+    for task, stage, passes in training_passes(run.case, round(trained)):
+        owner = run.strategy.method.style if task.first else run.case.name
+        pieces[run.seed, owner, task.number, stage] = passes
     return pieces
-
-
-def _passes(stage: Train, task: Task) -> float:
-    kept = [max(task.exemplars)] * task.n_classes  # a later stage finds the new classes herded
-    data, memory = (
-        _stand_ins(task.images),
-        _stand_ins(task.exemplars if stage.role == "main" else kept),
-    )
-    fresh = torch.tensor(task.fresh)[stage.pool(data, memory).labels]
-    shown = stage.sampler(fresh, stage.schedule).numel() * stage.schedule.epochs
-    each = GRADIENT * stage.gradient.passes + stage.needs_teacher
-    return shown * (each * stage.views.copies + stage.views.further)
-
-
-def _stand_ins(counts: Sequence[int]) -> Examples:
-    labels = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
-    return Examples(labels, torch.arange(len(labels)))
 
 
 def _seconds_per_pass(run: Run) -> float:
@@ -81,8 +62,7 @@ def _seconds_per_pass(run: Run) -> float:
         pixels = torch.randint(256, (batch, size, size, 3), dtype=torch.uint8)
         given = Shown(pixels.to(hardware.device), torch.arange(batch, device=hardware.device) % 2)
         step(given, lr=0).item()
-        started, steps = time.perf_counter(), 0
-        while (elapsed := time.perf_counter() - started) < TRIAL_SECONDS:
-            step(given, lr=0).item()
-            steps += 1
-    return elapsed / (steps * batch * (1 if frozen else GRADIENT))
+        seconds: list[float] = []
+        while len(seconds) < TRIAL_STEPS or sum(seconds) < TRIAL_SECONDS:
+            seconds.append(timeit(lambda: step(given, lr=0).item(), number=1))
+    return median(seconds) / (batch * (1 if frozen else GRADIENT))

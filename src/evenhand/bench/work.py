@@ -1,0 +1,48 @@
+"""The work in a case's plans, counted with no data at hand.
+
+Its unit is a pass: one image forwards through one backbone.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from evenhand.bench.case import Case
+from evenhand.core import MODEL, TEACHER, Task, Train
+from evenhand.data.examples import Examples
+from evenhand.parts.edits import Snapshot
+from evenhand.parts.expansion import AddBackbone
+
+GRADIENT = 3  # forwards and backwards
+
+
+def training_passes(case: Case, per_class: int) -> Iterator[tuple[Task, Train, int]]:
+    """Each stage that trains a backbone, with its passes, for classes of `per_class` images."""
+    backbones = {MODEL: 1}
+    for task, plan in case.plans(per_class):
+        backbones[TEACHER] = backbones[MODEL]
+        for stage in plan:
+            if isinstance(stage, AddBackbone):
+                backbones[MODEL] += 1
+            elif isinstance(stage, Snapshot):
+                backbones[stage.name] = backbones[stage.of]
+            elif isinstance(stage, Train) and stage.schedule.unfreeze != 0:
+                student = (GRADIENT + backbones[MODEL] - 1) * stage.gradient.passes
+                teacher = backbones[stage.teacher] * stage.needs_teacher
+                each = (student + teacher) * stage.views.copies + stage.views.further
+                yield task, stage, each * _shown(stage, task)
+
+
+def _shown(stage: Train, task: Task) -> int:
+    kept = [max(task.exemplars)] * task.n_classes  # a later stage finds the new classes herded
+    data, memory = (
+        _stand_ins(task.images),
+        _stand_ins(task.exemplars if stage.role == "main" else kept),
+    )
+    fresh = torch.tensor(task.fresh)[stage.pool(data, memory).labels]
+    return stage.sampler(fresh, stage.schedule).numel() * stage.schedule.epochs
+
+
+def _stand_ins(counts: Sequence[int]) -> Examples:
+    labels = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
+    return Examples(labels, torch.arange(len(labels)))
