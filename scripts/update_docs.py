@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from papers import sections
+
 from evenhand.bench.preset import Preset, preset_summaries
 from evenhand.bench.results import RESULT, read_json
 from evenhand.bench.table import spread
@@ -41,6 +43,10 @@ def results(folder: str, *cases: str) -> str:
         precision = runs[0]["config"]["runtime"]["precision"]
         rows.append([f"`{case}`", precision, str(len(runs)), *cells, ", ".join(others)])
     return table(["method", "precision", "seeds", *measures, "last by other read-outs"], rows)
+
+
+def papers() -> str:
+    return "\n".join(sections(ROOT / "results", preset_summaries()))
 
 
 def pairs() -> str:
@@ -95,7 +101,7 @@ def defaults() -> str:
 
 
 def filled(text: str) -> str:
-    makers = {"results": results, "pairs": pairs, "presets": presets, "defaults": defaults}
+    makers = {make.__name__: make for make in (results, papers, pairs, presets, defaults)}
 
     def block(found: re.Match[str]) -> str:
         return found[1] + makers[found[2]](*found[3].split()) + found[4]  # type: ignore[operator]

@@ -32,8 +32,7 @@ class Whitening(nn.Module):
         self.norm = nn.BatchNorm2d(12, eps=0.01, affine=False)  # faint channels are mostly noise
 
     def forward(self, images: Tensor) -> Tensor:
-        with torch.autocast(images.device.type, enabled=False):  # bf16 would lose the differences
-            return self.norm(F.conv2d(images, self.filters, stride=2))
+        return self.norm(F.conv2d(images, self.filters, stride=2))
 
 
 class Stage(nn.Module):

@@ -40,22 +40,23 @@ def paper_figures(run: Result) -> tuple[str, Mapping[Figure, float]] | None:
             continue
         for name, figures in preset.paper.figures.items():
             variant, _, spec = name.rpartition("/")
-            if spec == config["spec"] and _ran(
+            if spec == config["spec"] and is_run_of(
                 Case.create(preset, variant, Spec.parse(spec), {}), config
             ):
                 return preset.paper.source, figures
     return None
 
 
-@cache
-def _presets() -> list[Preset]:
-    return [Preset.load(name) for name in preset_summaries()]
-
-
-def _ran(case: Case, config: Mapping[str, Any]) -> bool:
+def is_run_of(case: Case, config: Mapping[str, Any]) -> bool:
+    """Whether a result's `config` has every setting of the case, whatever the seed."""
     protocol, found = case.protocol.model_dump(mode="json"), flatten(config)
     wanted = flatten({**case.strategy.settings(), "protocol": protocol})
     return all(found.get(key, value) == value for key, value in wanted.items() if key != "seed")
+
+
+@cache
+def _presets() -> list[Preset]:
+    return [Preset.load(name) for name in preset_summaries()]
 
 
 def _data(run: Result) -> str:

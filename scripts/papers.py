@@ -1,0 +1,74 @@
+"""Each of the papers' figures beside ours, or else beside what a run would cost."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from evenhand.bench.case import Case
+from evenhand.bench.preset import Preset
+from evenhand.bench.results import RESULT, Result, read_json
+from evenhand.bench.table import paper_measure, spread
+from evenhand.bench.work import training_passes
+from evenhand.nets.backbone import Style
+from evenhand.nets.backbones import blank_backbone, create_backbone, is_pretrained
+from evenhand.report.comparability import is_run_of
+from evenhand.report.tables import Table
+from evenhand.strategy import Spec
+
+PER_CLASS = {"mnist": 6000, "cifar100": 500, "imagenet100": 1281, "imagenet1000": 1281}
+
+
+def sections(results: Path, presets: Iterable[str]) -> Iterator[str]:
+    """Markdown, for each of the presets that has a paper's figures."""
+    runs = defaultdict[str, list[Result]](list)
+    for run in map(read_json, sorted(results.glob(f"**/{RESULT}"))):
+        runs[run["config"]["spec"]].append(run)
+    for name in presets:
+        preset = Preset.load(name)
+        if preset.paper is None or not preset.paper.figures:
+            continue
+        figures, rows = preset.paper.figures, []
+        measures = list(dict.fromkeys(key for each in figures.values() for key in each))
+        for label, theirs in figures.items():
+            variant, _, spec = label.rpartition("/")
+            case = Case.create(preset, variant, Spec.parse(spec), {})
+            found = [run for run in runs[spec] if is_run_of(case, run["config"])]
+            ours = [spread([paper_measure(run, key) for run in found]) for key in theirs]
+            rows.append(
+                [
+                    label,
+                    *(spread([theirs.get(key)]) for key in measures),
+                    f"{' / '.join(ours)} (n = {len(found)})" if found else "not run",
+                    rounded(operations(case) / 1e15),
+                ]
+            )
+        header = ["method", *(f"paper's {key.replace('_', ' ')}" for key in measures)]
+        data = " --data imagenet/" if case.protocol.is_imagenet else ""
+        yield f"### `{name}`\n\n{preset.summary}. From {preset.paper.source}.\n"
+        yield f"`evenhand bench {name}{data} --out results/{name}`\n"
+        yield Table([*header, "here", "PFLOP"], rows).markdown()
+
+
+def operations(case: Case) -> int:
+    """The floating-point operations of one run's training, teachers included."""
+    recipe, stages = case.strategy.recipe, training_passes(case, PER_CLASS[case.protocol.dataset])
+    return sum(passes for *_, passes in stages) * _per_pass(recipe.backbone, recipe.image_size)
+
+
+def rounded(number: float) -> str:
+    return f"{float(f'{number:.2g}'):,g}"
+
+
+@cache
+def _per_pass(name: str, size: int | None) -> int:
+    with torch.device("meta"), FlopCounterMode(display=False) as counter:
+        if is_pretrained(name):
+            backbone = blank_backbone(name, size)[0].eval()
+        else:
+            backbone = create_backbone(name, Style(), size).eval()
+        backbone(torch.empty(1, 3, backbone.preprocessing.size, backbone.preprocessing.size))
+    return counter.get_total_flops()
