@@ -1,4 +1,4 @@
-"""Fill in the docs' generated blocks from the code and from the result files.
+"""Fill in the docs' generated blocks, and draw the README's plot, from the code and the results.
 
 A block runs from a comment such as `<!-- results: cifar100-mini er neca -->` to `<!-- end -->`.
 """
@@ -12,11 +12,12 @@ from pathlib import Path
 from papers import sections
 
 from evenhand.bench.preset import Preset, preset_summaries
-from evenhand.bench.results import RESULT, read_json
+from evenhand.bench.results import RESULT, read_all, read_json
 from evenhand.bench.table import spread
 from evenhand.errors import SettingsError
 from evenhand.methods import METHODS
 from evenhand.plugins import BUNDLES, PLUGINS
+from evenhand.report.comparison import write_summary
 from evenhand.strategy import Strategy
 
 ROOT = Path(__file__).parents[1]
@@ -43,6 +44,36 @@ def results(folder: str, *cases: str) -> str:
         precision = runs[0]["config"]["runtime"]["precision"]
         rows.append([f"`{case}`", precision, str(len(runs)), *cells, ", ".join(others)])
     return table(["method", "precision", "seeds", *measures, "last by other read-outs"], rows)
+
+
+def speed(name: str) -> str:
+    """One output of benchmarks/speed.py."""
+    figures = json.loads((ROOT / "results" / "speed" / f"{name}.json").read_bytes())["figures"]
+    contenders = {
+        "plain loop": "plain loop",
+        "avalanche": "Avalanche",
+        "evenhand fp32": "Evenhand, `fp32`",
+        "evenhand": "Evenhand, `auto`",
+    }
+    measures = {
+        "first task": "first task",
+        "incremental": "incremental task",
+        "ito": "with ItO's double step",
+        "herding": "herding",
+        "prediction": "prediction",
+        "protocol seconds": "the protocol, in seconds",
+        "peak MiB": "peak memory of the host, in MiB",
+        "% of matrix rate": "the incremental task, in % of a matrix product's rate",
+    }
+
+    def cell(value: float | None) -> str:
+        return "" if value is None else f"{value:,.{int(value < 30)}f}"
+
+    rows = [
+        [label, *(cell(figures[contender].get(key)) for contender in contenders)]
+        for key, label in measures.items()
+    ]
+    return table(["", *contenders.values()], rows)
 
 
 def papers() -> str:
@@ -101,7 +132,7 @@ def defaults() -> str:
 
 
 def filled(text: str) -> str:
-    makers = {make.__name__: make for make in (results, papers, pairs, presets, defaults)}
+    makers = {make.__name__: make for make in (results, speed, papers, pairs, presets, defaults)}
 
     def block(found: re.Match[str]) -> str:
         return found[1] + makers[found[2]](*found[3].split()) + found[4]  # type: ignore[operator]
@@ -114,5 +145,7 @@ def pages() -> list[Path]:
 
 
 if __name__ == "__main__":
+    mini = read_all(ROOT / "results" / "cifar100-mini")
+    write_summary({case: mini[case] for case in ("er", "wa", "neca")}, ROOT / "docs" / "mini.png")
     for page in pages():
         page.write_text(filled(page.read_text(encoding="utf-8")), encoding="utf-8")
