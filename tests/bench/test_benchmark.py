@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from evenhand.bench.protocol import Protocol
 from evenhand.bench.shared import sharing
 from evenhand.config import Runtime
 from evenhand.engine.step import Step
+from evenhand.methods.neca import NeCa
 from evenhand.progress import SILENT
 
 SMALL = {
@@ -75,15 +77,18 @@ def test_a_finished_run_is_skipped(tmp_path, steps):
     assert (bench(tmp_path), len(steps)) == (first, taken)
 
 
-@pytest.mark.parametrize(("limit", "again"), [(1, 0), (2, 0), (5, 1)])
-def test_a_broken_run_resumes_from_its_last_epoch(tmp_path, steps, limit, again):
-    (whole,), total = bench(tmp_path / "whole")["neca"], len(steps)  # epochs of 1, then 2 steps
+@pytest.mark.parametrize(
+    ("limit", "again", "optimiser"), [(1, 0, "sgd"), (2, 0, "sgd"), (5, 1, "sgd"), (5, 1, "muon")]
+)
+def test_a_broken_run_resumes_from_its_last_epoch(tmp_path, steps, limit, again, optimiser):
+    run = partial(bench, recipe__optimiser=optimiser)
+    (whole,), total = run(tmp_path / "whole")["neca"], len(steps)  # epochs of 1, then 2 steps
     steps.clear()
     steps.limit = limit
     with pytest.raises(KeyboardInterrupt):
-        bench(tmp_path / "broken")
+        run(tmp_path / "broken")
     steps.limit = None
-    (resumed,) = bench(tmp_path / "broken")["neca"]
+    (resumed,) = run(tmp_path / "broken")["neca"]
     assert (resumed["matrix"], len(steps)) == (whole["matrix"], total + again)
     assert weights(tmp_path / "broken") == weights(tmp_path / "whole")
 
@@ -101,6 +106,15 @@ def test_other_settings_are_never_mixed_in(tmp_path, change):
     bench(tmp_path)
     with pytest.raises(SettingsError, match="holds a run with other settings"):
         bench(tmp_path, seeds=[1], **change)
+
+
+def test_a_setting_newer_than_a_result_had_its_default_there(tmp_path):
+    (result,) = bench(tmp_path)["neca"]
+    del result["config"]["method"]["mu"]
+    (tmp_path / "neca/seed-0/result.json").write_text(json.dumps(result))
+    assert bench(tmp_path, method__mu=NeCa().mu)["neca"] == [result]
+    with pytest.raises(SettingsError, match=r"method\.mu = "):
+        bench(tmp_path, method__mu=2.0)
 
 
 def test_validation_images_are_training_images_that_are_not_trained_on():

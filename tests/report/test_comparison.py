@@ -84,10 +84,13 @@ def test_each_unfair_difference_is_named(aspect, change):
     assert f"differ in {aspect}" in warning
 
 
-def test_a_papers_figure_stands_only_beside_its_own_protocol():
+@pytest.mark.parametrize(
+    ("group", "key"), [("recipe", "epochs"), ("data", "train_images"), ("data", "test_images")]
+)
+def test_a_papers_figure_stands_only_beside_its_own_protocol(group, key):
     run = read_json(RESULTS / "neca-mnist-5/neca/seed-0/result.json")
     assert paper_figures(run)[1] == {"last": 98.10, "average": 99.21}
-    run["config"]["recipe"]["epochs"] -= 1
+    run["config"][group][key] -= 1
     assert paper_figures(run) is None
 
 

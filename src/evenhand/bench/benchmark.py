@@ -94,7 +94,7 @@ class Benchmark:
             for case in self.cases
         ]
         for run in runs[: len(self.cases)]:
-            require_same_settings(run.folder.parent, run.config)
+            require_same_settings(run.folder.parent, run.config, run.case.defaults())
         return runs
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from evenhand.bench.preset import Preset
 from evenhand.bench.protocol import Protocol
+from evenhand.config import Recipe
 from evenhand.config.overrides import Overrides, flatten, section
 from evenhand.core import Plan, Task
 from evenhand.core.describe import describe
@@ -48,6 +50,12 @@ class Case:
             yield task, (plan := self.strategy.plan(task))
             boundaries += (task.n_classes,)
             exemplars = (_kept(plan, per_class),) * task.n_classes
+
+    def defaults(self) -> dict[str, Any]:
+        """What a result's file means by lacking a setting, which is then newer than the file."""
+        method, plugins = self.strategy.method, self.strategy.plugins
+        bare = tuple(type(plugin)() for plugin in plugins)
+        return flatten(Strategy(self.strategy.spec, type(method)(), bare, Recipe()).settings())
 
     def describe(self) -> Iterator[str]:
         """The settings and the plans."""

@@ -1,10 +1,11 @@
 """How a public data set is cut into tasks."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,9 @@ from evenhand.errors import DataError, SettingsError, unknown
 from evenhand.progress import Progress
 
 Labelled = tuple[NDArray[np.uint8], list[str]]
+
+# Training and test images of a mean class. ImageNet's have up to 1,300, so its figure is a floor.
+WHOLE = {"mnist": (6000, 1000), "cifar100": (500, 100)} | dict.fromkeys(imagenet.SIZES, (1200, 50))
 
 
 class Protocol(Settings):
@@ -62,6 +66,14 @@ class Protocol(Settings):
     @property
     def is_imagenet(self) -> bool:
         return self.dataset in imagenet.SIZES
+
+    def is_whole(self, summary: Mapping[str, Any]) -> bool:
+        """False if it asks for a whole data set, and a `TaskData.summary` is of a reduced copy."""
+        caps = (self.train_per_class, self.test_per_class, self.validation)
+        if any(caps) or self.classes < self._available() or self.dataset not in WHOLE:
+            return True
+        train, test = (self.classes * count for count in WHOLE[self.dataset])
+        return summary["train_images"] >= train and summary["test_images"] >= test
 
     def tasks(self) -> list[list[int]]:
         """The data set's own class numbers, task by task."""

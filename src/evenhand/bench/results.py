@@ -72,7 +72,9 @@ def read_all(folder: Path) -> Results:
     return results
 
 
-def require_same_settings(folder: Path, config: Mapping[str, Any]) -> None:
+def require_same_settings(
+    folder: Path, config: Mapping[str, Any], defaults: Mapping[str, Any]
+) -> None:
     """Refuse a spec's `folder` if any seed in it has learned anything under other settings."""
     begun = [
         path
@@ -80,7 +82,7 @@ def require_same_settings(folder: Path, config: Mapping[str, Any]) -> None:
         if ModelFolder(path.with_name("model")).exists()
     ]
     for path in sorted([*folder.glob(f"seed-*/{RESULT}"), *begun]):
-        if found := _differences(read_json(path)["config"], config):
+        if found := _differences({**defaults, **flatten(read_json(path)["config"])}, config):
             raise SettingsError(
                 f"{path.parent} holds a run with other settings: {found}. "
                 f"Use another --out, or delete {folder}."

@@ -90,16 +90,18 @@ def bench(
         raise SettingsError("bench needs a folder for its results. Give --out DIR.")
     progress = Progress()
     images = benchmark.load(data, progress)
-    if left := [run for run in benchmark.runs(images, out, runtime) if not run.finished]:
+    runs = benchmark.runs(images, out, runtime)
+    if left := [run for run in runs if not run.finished]:
         time = timedelta(seconds=round(seconds_for(left, images)))
         progress.say(f"Runs to do: {len(left)}. One after another, they take about {time}.")
     results = benchmark.run(images, out, runtime, progress, jobs)
     print_table(table.COLUMNS, table.rows(results), left=2)
-    if (paper := loaded.paper) and not overrides:  # with any, the experiment is another one
+    whole = all(run.case.protocol.is_whole(run.data) for run in runs)
+    if (paper := loaded.paper) and whole and not overrides:  # else it is another experiment
         header, rows = table.paper_rows(paper, list(results))
         if rows:
-            runs = f"the mean of {paper.runs} runs" if paper.runs else "runs not stated"
-            print(f"\nThe paper's figures ({paper.source}; {runs}):")
+            count = f"the mean of {paper.runs} runs" if paper.runs else "runs not stated"
+            print(f"\nThe paper's figures ({paper.source}; {count}):")
             print_table(header, rows)
 
 

@@ -48,8 +48,10 @@ def paper_figures(run: Result) -> tuple[str, Mapping[Figure, float]] | None:
 
 
 def is_run_of(case: Case, config: Mapping[str, Any]) -> bool:
-    """Whether a result's `config` has every setting of the case, whatever the seed."""
-    protocol, found = case.protocol.model_dump(mode="json"), flatten(config)
+    """Whether a result's `config` has the case's settings and all its images, at any seed."""
+    if not case.protocol.is_whole(config["data"]):
+        return False
+    protocol, found = case.protocol.model_dump(mode="json"), case.defaults() | flatten(config)
     wanted = flatten({**case.strategy.settings(), "protocol": protocol})
     return all(found.get(key, value) == value for key, value in wanted.items() if key != "seed")
 
