@@ -7,7 +7,7 @@ from small import edit, examples, learner, network, task
 from evenhand import EvenhandWarning, SettingsError
 from evenhand.core import MODEL, TEACHER, State
 from evenhand.engine.step import Step
-from evenhand.nets.heads import LinearHead
+from evenhand.nets.heads import CorrectedHead, LinearHead
 from evenhand.parts.balancing import CorrectTeacher, FitBalance
 from evenhand.parts.edits import Grow
 from evenhand.store.folder import ModelFolder
@@ -43,13 +43,28 @@ def test_the_next_task_starts_without_it(biased):
     assert biased.scores(torch.eye(2), "cnn")[:, :2].tolist() == [[1, 6], [0, 7]]
 
 
-def test_with_teach_the_teacher_orders_the_classes_as_prediction_did(biased):
+@pytest.mark.parametrize("alpha", [None, 0.5])
+def test_with_teach_the_teacher_orders_the_classes_as_prediction_did(biased, alpha):
+    if alpha:  # BiC's head scales the bias too
+        rows, biased.head = biased.head.state_dict(), CorrectedHead(2, 2)
+        biased.head.load_state_dict(rows | {"settled": torch.tensor([[1, 0], [alpha, 0]])}, False)
     teacher, features = deepcopy(biased), torch.randn(50, 2)
     state = State({MODEL: biased, TEACHER: teacher})
     edit(CorrectTeacher(), biased, task((0, 0, 9), (1, 1, 0), (1, 2)), state=state)
     taught = biased.balance.scales[0] * teacher.classify(features).logits
     torch.testing.assert_close(taught, biased.scores(features, "cnn"))
     assert biased.head.bias.tolist() == [0, 6]
+
+
+@pytest.mark.parametrize(("host", "taught"), [("neca", True), ("ucir", False), ("ridge", False)])
+def test_teach_changes_only_a_host_that_distils_a_linear_head(host, taught, tmp_path, monkeypatch):
+    def offsets(name):
+        model = learner(tmp_path / name, f"{host}+balance", TASKS[:2], balance__teach=True)
+        return state_of(model).model.balance.offsets
+
+    found = offsets("taught")
+    monkeypatch.setattr(CorrectTeacher, "__call__", lambda *_: None)  # the stages keep their seeds
+    assert found.equal(offsets("plain")) != taught
 
 
 def test_its_images_are_never_trained_or_judged_on_and_count_against_the_memory(

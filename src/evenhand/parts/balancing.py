@@ -10,7 +10,7 @@ from evenhand import functional
 from evenhand.core import TEACHER, Edit, Task, Workbench
 from evenhand.errors import EvenhandWarning
 from evenhand.nets.balance import Balance
-from evenhand.nets.heads import LinearHead
+from evenhand.nets.heads import CorrectedHead, LinearHead
 
 FRESH_SPREAD = 5.0  # wide, since plain replay leaves its new classes several logits ahead
 
@@ -55,5 +55,7 @@ class CorrectTeacher(Edit):
 
     def __call__(self, bench: Workbench) -> None:
         teacher = bench.state.networks[TEACHER]
-        if teacher.balance is not None and isinstance(teacher.head, LinearHead):
-            teacher.head.bias += teacher.temperature * teacher.balance.shifts("cnn")
+        head, balance = teacher.head, teacher.balance
+        if balance is not None and isinstance(head, LinearHead):
+            gain = head.pairs()[:, 0] if isinstance(head, CorrectedHead) else 1.0  # of the bias
+            head.bias.add_(teacher.temperature * balance.shifts("cnn") / gain)
