@@ -25,6 +25,7 @@ ON_THE_HOST = {
     "lift_fresh",
 }
 PAIRS = ["ucir+ito", "podnet+cwd+dde", "er+mfc+noise", "wa+cce+margin", "foster+ito"]
+MUON = {"recipe.optimiser": "muon", "recipe.backbone": "wide-half", "recipe.lr": 0.01}
 SETTINGS = {"der": {"method.balance_steps": 4}, "eeil": {"method.noise": 0.3}}
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a GPU")
 
@@ -92,9 +93,8 @@ def test_every_step_replays_as_it_runs(spec, monkeypatch):
 
 @pytest.mark.filterwarnings("error")
 def test_muon_replays_as_it_runs(monkeypatch):
-    settings = {"recipe.optimiser": "muon", "recipe.backbone": "wide-half", "recipe.lr": 0.01}
-    eager = trained("neca", monkeypatch, **settings)
-    torch.testing.assert_close(trained("neca", monkeypatch, taped, **settings), eager)
+    eager = trained("neca", monkeypatch, **MUON)
+    torch.testing.assert_close(trained("neca", monkeypatch, taped, **MUON), eager)
 
 
 def failing(work):
@@ -117,10 +117,12 @@ def test_a_bad_recording_warns_and_changes_nothing(record, why, optimiser, monke
 
 @needs_gpu
 @pytest.mark.filterwarnings("error::evenhand.EvenhandWarning")
-@pytest.mark.parametrize("spec", [*METHODS, *PAIRS])
-def test_on_a_gpu_every_step_is_captured_and_learns(spec, tmp_path):
+@pytest.mark.parametrize(
+    ("spec", "recipe"), [*((spec, {}) for spec in [*METHODS, *PAIRS]), ("neca", MUON)]
+)
+def test_on_a_gpu_every_step_is_captured_and_learns(spec, recipe, tmp_path):
     model = Learner(tmp_path / "m", device="cuda", progress=False)
-    model.learn(swatches({0: 60, 1: 40, 2: 30}, 0), method=spec, settings=RECIPE)
+    model.learn(swatches({0: 60, 1: 40, 2: 30}, 0), method=spec, settings=RECIPE | recipe)
     test = swatches({0: 5, 1: 5, 2: 5}, 9)
     assert model.evaluate(test).accuracy >= 80
     model.learn(swatches({3: 20, 4: 20}, 1))

@@ -41,6 +41,13 @@ def test_whitening_loses_nothing_and_puts_a_flat_grey_in_one_channel():
     assert filters.sum(dim=1).tolist() == [12] + [0] * 11
 
 
+def test_whitening_stays_what_saved_models_were_trained_with():
+    patch = (2.0 ** torch.arange(3)).view(3, 1, 1) * torch.tensor([[1.0, 2.0], [4.0, 8.0]])
+    patterns = torch.tensor([15.0, -5.0, -9.0, 3.0])  # the sum, across, down and diagonal
+    wanted = torch.cat([colour * patterns for colour in (1 + 2 + 4, 1 - 4, 1 - 4 + 4)])
+    assert (Whitening().filters * patch).sum(dim=(1, 2, 3)).equal(wanted)
+
+
 @pytest.mark.parametrize("size", [8, 9, 28, 33])
 def test_the_wide_network_takes_any_size_and_is_rebuilt_from_its_structure(size):
     made = create_backbone("wide-half", Style(signed=True), size)

@@ -3,6 +3,7 @@ import pytest
 from evenhand import EvenhandWarning, SettingsError
 from evenhand.config import Recipe, Schedule
 from evenhand.config.overrides import parse_assignments
+from evenhand.core import Train
 from evenhand.nets.backbone import Style
 from evenhand.nets.backbones import create_backbone
 from evenhand.strategy import Strategy
@@ -68,8 +69,15 @@ def test_set_reads_toml_values_and_bare_words():
 
 def test_another_optimiser_does_not_get_adamws_decay():
     assert Strategy.create({"recipe.optimiser": "sgd"}).recipe.weight_decay == 5e-4
-    with pytest.raises(SettingsError, match="suits adamw alone"):
+    with pytest.raises(SettingsError, match="suits adamw and muon"):
         Strategy.create().updated({"recipe.optimiser": "sgd"})
+
+
+def test_muon_gets_its_own_rates_from_scratch_and_pass_keeps_its_decay_decoupled():
+    muon = Strategy.create({"spec": "pass", "recipe.backbone": "wide", "recipe.optimiser": "muon"})
+    assert (muon.recipe.lr, muon.recipe.weight_decay) == (0.01, 0.1)
+    plan = muon.plan(muon.task((), (9, 9), (0, 0)))
+    assert [stage.schedule.optimiser for stage in plan if isinstance(stage, Train)] == ["adamw"]
 
 
 def test_the_whole_schedule_scales_with_the_epochs():

@@ -84,7 +84,7 @@ def remember(strategy: Strategy, state: State, images: Ingested, engine: Engine)
 def suited_defaults(strategy: Strategy, state: State) -> Overrides:
     """A pretrained backbone's defaults are for features of one length, and these keep their own."""
     usual = recipe_for(strategy.recipe.backbone, keeps_exemplars=True)
-    if usual.feature_norm is None or strategy.recipe.optimiser != usual.optimiser:
+    if usual.feature_norm is None or not strategy.recipe.decouples_decay:
         return {}
     assert state.memory.features is not None
     longer = max(state.memory.features.norm(dim=1).mean().item() / usual.feature_norm, 1e-3)

@@ -28,7 +28,8 @@ class PASS(Method):
     def plan(self, task: Task) -> Iterator[Stage]:
         schedule = task.schedule
         if self.adam_first or not task.first:
-            schedule = schedule.but(optimiser="adam", lr=self.lr)
+            adam = "adamw" if schedule.decouples_decay else "adam"  # the decay keeps its meaning
+            schedule = schedule.but(optimiser=adam, lr=self.lr)
         terms: tuple[Term, ...] = (
             PrototypeReplay(schedule.batch_size, self.temperature, weight=self.prototypes),
             FeatureDistance(weight=self.features),

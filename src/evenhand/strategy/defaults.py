@@ -11,7 +11,8 @@ BACKBONE = "hf:facebook/dinov2-small"
 
 def recipe_for(backbone: str, keeps_exemplars: bool, optimiser: object = None) -> Recipe:
     if not is_pretrained(backbone):
-        return Recipe(backbone=backbone, hold_back=5)
+        recipe = Recipe(backbone=backbone, hold_back=5)
+        return recipe.but(lr=0.01, weight_decay=0.1) if optimiser == "muon" else recipe
     recipe = Recipe(
         backbone=backbone,
         hold_back=5,
