@@ -5,6 +5,7 @@ from evenhand.bench.benchmark import Benchmark
 from evenhand.bench.estimate import passes_of
 from evenhand.bench.jobs import devices_for
 from evenhand.bench.preset import Preset
+from evenhand.bench.work import training_passes
 from evenhand.config import Runtime
 from evenhand.progress import SILENT
 
@@ -46,3 +47,11 @@ def test_the_estimate_counts_the_passes_and_knows_what_is_shared(tmp_path):
     assert sum(er.values()) == 32 * 3 + 48 * 3 + rest
     assert sum(wc.values()) == 32 * 6 + 48 * 7 + rest
     assert (len(er.keys() & neca.keys()), len(er.keys() & wc.keys())) == (1, 0)
+
+
+@pytest.mark.parametrize(("spec", "each"), [("der", [4]), ("foster", [5, 5])])
+def test_every_backbone_of_a_grown_network_is_counted(spec, each):
+    # A frozen backbone adds a pass to the gradient's three; FOSTER's teachers have one, then two.
+    (case,) = small(spec)[0].cases
+    later = [found for found in training_passes(case, 8) if not found[0].first]
+    assert [passes / (24 * stage.schedule.epochs) for _, stage, passes in later] == each

@@ -27,7 +27,8 @@ def seconds_for(runs: Sequence[Run], data: Mapping[Protocol, TaskData]) -> float
     work: dict[object, float] = {}
     for run in runs:
         recipe, images = run.strategy.recipe, data[run.case.protocol]
-        network = (recipe.backbone, recipe.image_size, recipe.batch_size, recipe.unfreeze == 0)
+        step = None if recipe.unfreeze == 0 else (recipe.batch_size, recipe.optimiser)
+        network = (recipe.backbone, recipe.image_size, step)
         if network not in rates:
             rates[network] = _seconds_per_pass(run)
         for key, passes in passes_of(run, images).items():

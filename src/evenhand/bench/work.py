@@ -12,6 +12,7 @@ from evenhand.core import MODEL, TEACHER, Task, Train
 from evenhand.data.examples import Examples
 from evenhand.parts.edits import Snapshot
 from evenhand.parts.expansion import AddBackbone
+from evenhand.parts.memory import Remember
 
 GRADIENT = 3  # forwards and backwards
 
@@ -20,25 +21,23 @@ def training_passes(case: Case, per_class: int) -> Iterator[tuple[Task, Train, i
     """Each stage that trains a backbone, with its passes, for classes of `per_class` images."""
     backbones = {MODEL: 1}
     for task, plan in case.plans(per_class):
-        backbones[TEACHER] = backbones[MODEL]
+        backbones[TEACHER], exemplars = backbones[MODEL], task.exemplars
         for stage in plan:
             if isinstance(stage, AddBackbone):
                 backbones[MODEL] += 1
             elif isinstance(stage, Snapshot):
                 backbones[stage.name] = backbones[stage.of]
+            elif isinstance(stage, Remember):
+                exemplars = tuple(min(count, stage.quota or count) for count in task.counts)
             elif isinstance(stage, Train) and stage.schedule.unfreeze != 0:
                 student = (GRADIENT + backbones[MODEL] - 1) * stage.gradient.passes
                 teacher = backbones[stage.teacher] * stage.needs_teacher
                 each = (student + teacher) * stage.views.copies + stage.views.further
-                yield task, stage, each * _shown(stage, task)
+                yield task, stage, each * _shown(stage, task, exemplars)
 
 
-def _shown(stage: Train, task: Task) -> int:
-    kept = [max(task.exemplars)] * task.n_classes  # a later stage finds the new classes herded
-    data, memory = (
-        _stand_ins(task.images),
-        _stand_ins(task.exemplars if stage.role == "main" else kept),
-    )
+def _shown(stage: Train, task: Task, exemplars: Sequence[int]) -> int:
+    data, memory = _stand_ins(task.images), _stand_ins(exemplars)
     fresh = torch.tensor(task.fresh)[stage.pool(data, memory).labels]
     return stage.sampler(fresh, stage.schedule).numel() * stage.schedule.epochs
 
