@@ -49,7 +49,7 @@ def sections(results: Path, presets: Iterable[str]) -> Iterator[str]:
         header = ["method", *(f"paper's {key.replace('_', ' ')}" for key in measures)]
         data = " --data imagenet/" if case.protocol.is_imagenet else ""
         yield f"### `{name}`\n\n{preset.summary}. From {preset.paper.source}.\n"
-        yield f"`evenhand bench {name}{data} --out results/{name}`\n"
+        yield f"`evenhand bench {name}{data} --out runs/{name}`\n"
         yield Table([*header, "here", "PFLOP"], rows).markdown()
 
 
