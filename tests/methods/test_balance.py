@@ -59,7 +59,7 @@ def test_with_teach_the_teacher_orders_the_classes_as_prediction_did(biased, alp
 @pytest.mark.parametrize(("host", "taught"), [("neca", True), ("ucir", False), ("ridge", False)])
 def test_teach_changes_only_a_host_that_distils_a_linear_head(host, taught, tmp_path, monkeypatch):
     def offsets(name):
-        model = learner(tmp_path / name, f"{host}+balance", TASKS[:2], balance__teach=True)
+        model = learner(tmp_path / name, f"{host}+balance", TASKS, balance__teach=True)
         return state_of(model).model.balance.offsets
 
     found = offsets("taught")
