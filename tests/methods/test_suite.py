@@ -10,7 +10,7 @@ from evenhand.parts.memory import Remember
 PAIRS = ["ucir+ito+dde", "podnet+cwd+dde", "der+ito", "foster+ito", "er+mfc+noise", "wa+cce+margin"]
 PAIRS += ["icarl+balance", "foster+balance"]
 # One of each kind of network and read-out; the rest have ER's or UCIR's.
-EXPORTED = {"icarl", "bic", "pass", "der", "podnet+cwd+dde", "icarl+balance"}
+EXPORTED = {"bic", "pass", "der", "podnet+cwd+dde", "icarl+balance"}
 
 
 @pytest.mark.parametrize("spec", [*METHODS, *PAIRS])
