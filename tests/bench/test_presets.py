@@ -18,6 +18,11 @@ def test_every_preset_passes_a_dry_run(name, capsys):
         assert f"\n{case}: " in printed
 
 
+def test_our_own_methods_need_no_look_through_the_installed_packages(monkeypatch):
+    monkeypatch.delattr("evenhand.strategy.registry.entry_points")
+    assert len(Benchmark.create(Preset.load("ito-exemplars")).cases) == 16
+
+
 def test_the_class_order_is_the_literatures():
     protocol = Protocol(dataset="cifar100", classes=12, first=7, increment=3)
     assert protocol.tasks() == [[68, 56, 78, 8, 23, 84, 90], [65, 74, 76], [40, 89]]

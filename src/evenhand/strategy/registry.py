@@ -41,20 +41,25 @@ class Registry(Mapping[str, type[Kind]], Generic[Kind]):
         return iter(dict.fromkeys([*self.loaded, *sorted(entry_points(group=self.group).names)]))
 
     def __contains__(self, name: object) -> bool:
-        return name in self.loaded or name in list(self)
+        # Looking through the installed packages takes milliseconds, and presets ask often.
+        return name in self.loaded or (_is_free(name) and name in list(self))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
     def add(self, kind: type[Kind]) -> None:
         name = getattr(kind, "name", "")
-        taken = name in {*RESERVED, *methods.METHODS, *plugins.PLUGINS}
-        if not re.fullmatch("[a-z][a-z0-9_-]*", name) or (taken and self.own.get(name) is not kind):
+        if not _is_free(name) and self.own.get(name) is not kind:
             raise SettingsError(
                 f"{kind.__name__} cannot be called {name!r}. Give it a `name` in lower case "
                 "that Evenhand does not already use."
             )
         self.loaded[name] = kind
+
+
+def _is_free(name: object) -> bool:
+    taken = name in {*RESERVED, *methods.METHODS, *plugins.PLUGINS}
+    return not taken and bool(re.fullmatch("[a-z][a-z0-9_-]*", str(name)))
 
 
 METHODS = Registry[Method](Method, "evenhand.methods", methods.METHODS)
