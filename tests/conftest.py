@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -9,6 +10,9 @@ from evenhand.strategy.registry import METHODS, PLUGINS
 # Tests run side by side, and their tensors are too small to gain from threads.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+
+# Each full collection walks all that torch, timm and transformers have imported.
+gc.set_threshold(50_000)
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None)
 settings.load_profile("quick")
