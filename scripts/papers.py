@@ -2,19 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache
 from pathlib import Path
 
-import torch
-from torch.utils.flop_counter import FlopCounterMode
-
 from evenhand.bench.case import Case
+from evenhand.bench.operations import operations
 from evenhand.bench.preset import Preset
 from evenhand.bench.results import RESULT, Result, read_json
 from evenhand.bench.table import paper_measure, spread
-from evenhand.bench.work import training_passes
-from evenhand.nets.backbone import Style
-from evenhand.nets.backbones import blank_backbone, create_backbone, is_pretrained
 from evenhand.report.comparability import is_run_of
 from evenhand.report.tables import Table
 from evenhand.strategy import Spec
@@ -43,7 +37,7 @@ def sections(results: Path, presets: Iterable[str]) -> Iterator[str]:
                     label,
                     *(spread([theirs.get(key)]) for key in measures),
                     f"{' / '.join(ours)} (n = {len(found)})" if found else "not run",
-                    rounded(operations(case) / 1e15),
+                    rounded(operations(case, PER_CLASS[case.protocol.dataset]) / 1e15),
                 ]
             )
         header = ["method", *(f"paper's {key.replace('_', ' ')}" for key in measures)]
@@ -53,22 +47,5 @@ def sections(results: Path, presets: Iterable[str]) -> Iterator[str]:
         yield Table([*header, "here", "PFLOP"], rows).markdown()
 
 
-def operations(case: Case) -> int:
-    """The floating-point operations of one run's training, teachers included."""
-    recipe, stages = case.strategy.recipe, training_passes(case, PER_CLASS[case.protocol.dataset])
-    return sum(passes for *_, passes in stages) * _per_pass(recipe.backbone, recipe.image_size)
-
-
 def rounded(number: float) -> str:
     return f"{float(f'{number:.2g}'):,g}"
-
-
-@cache
-def _per_pass(name: str, size: int | None) -> int:
-    with torch.device("meta"), FlopCounterMode(display=False) as counter:
-        if is_pretrained(name):
-            backbone = blank_backbone(name, size)[0].eval()
-        else:
-            backbone = create_backbone(name, Style(), size).eval()
-        backbone(torch.empty(1, 3, backbone.preprocessing.size, backbone.preprocessing.size))
-    return counter.get_total_flops()

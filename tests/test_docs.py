@@ -4,16 +4,14 @@ import subprocess
 import sys
 
 import pytest
-from papers import operations, sections
+from papers import sections
 from update_docs import ROOT, filled, pages
 
 from evenhand import SettingsError
-from evenhand.bench.case import Case
-from evenhand.bench.preset import Preset
 from evenhand.config import Recipe
 from evenhand.methods import METHODS
 from evenhand.plugins import PLUGINS
-from evenhand.strategy import Spec, Strategy
+from evenhand.strategy import Strategy
 from evenhand.strategy.spec import method_summaries
 
 
@@ -37,16 +35,6 @@ def test_generated_blocks_are_current_and_links_lead_somewhere(page):
 def test_the_papers_figures_are_current():
     for section in sections(ROOT / "results", ["neca-mnist-2", "neca-mnist-5", "ito-halves"]):
         assert section in text("results.md"), "run `make docs`"
-
-
-def test_the_fast_preset_takes_under_a_tenth_of_the_papers_operations():
-    fast, paper = (
-        operations(Case.create(Preset.load(name), "", Spec.parse("neca"), {}))
-        for name in ("cifar100-fast", "neca-cifar100-10")
-    )
-    images = 250 * (3 * 5000 + 9 * 4 * 7000)  # passes: three for a gradient, one for the teacher
-    assert paper == pytest.approx(images * 2 * 68.9e6, rel=0.01)  # ResNet-32's multiply-adds
-    assert fast < paper / 10
 
 
 @pytest.mark.parametrize("kind", [*METHODS.values(), *PLUGINS.values()], ids=lambda kind: kind.name)

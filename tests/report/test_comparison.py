@@ -14,6 +14,7 @@ from evenhand.config import Runtime
 from evenhand.progress import SILENT
 from evenhand.report.comparability import differences, paper_figures
 from evenhand.report.comparison import write_comparison
+from evenhand.report.figures import plots
 
 RESULTS = Path(__file__).parents[2] / "results"
 SMALL = {
@@ -56,6 +57,21 @@ def test_in_a_browser_the_page_stands_alone_and_names_are_text(folder, tmp_path,
     assert page.locator("img").evaluate_all("all => all.map(each => each.id)") == FIGURES
     assert page.locator("#summary td:first-child").all_inner_texts() == [ODD, "ucir", "ucir"]
     assert page.locator(".warning, #papers").count() == 0
+
+
+def test_each_cost_is_drawn_for_the_runs_that_record_it(folder):
+    def costs(runs):
+        figure = next(plot.figure for plot in plots({"ucir": runs}) if plot.name == "cost")
+        return {axes.get_xlabel(): axes.lines[0].get_xdata()[0] for axes in figure.axes}
+
+    first, second = read_all(folder)["ucir"]
+    del first["operations"], first["diagnostics"]
+    assert costs([first]) == {"seconds": first["seconds"]}
+    assert costs([first, second]) == {
+        "TFLOP of training": second["operations"] / 1e12,
+        "seconds": (first["seconds"] + second["seconds"]) / 2,
+        "stored MB": second["diagnostics"]["stored_bytes"] / 1e6,
+    }
 
 
 def test_the_confusion_agrees_with_the_accuracy(folder):

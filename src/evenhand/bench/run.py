@@ -13,6 +13,7 @@ import torch
 
 from evenhand.bench.case import Case
 from evenhand.bench.metrics import diagnostics, measures
+from evenhand.bench.operations import operations
 from evenhand.bench.protocol import TaskData
 from evenhand.bench.results import RESULT, UNFINISHED, Result, read_json, write_json
 from evenhand.bench.shared import SHARED
@@ -119,6 +120,7 @@ class Run:
 
     def _result(self, records: list[dict[str, Any]], data: TaskData) -> Result:
         tasks = [data.classes(task) for task in range(len(records))]
+        per_class = len(data.train.labels) / self.case.protocol.classes
 
         def evaluations(readout: str) -> Iterator[Evaluation]:
             for record in records:  # in the first task, no other network stands beside the model
@@ -130,6 +132,7 @@ class Run:
             **readouts[self.strategy.method.predicts_by],
             "seconds": sum(record["seconds"] for record in records),
             "seconds_by_task": [record["seconds"] for record in records],
+            "operations": operations(self.case, round(per_class)),
             "readout": self.strategy.method.predicts_by,
             "readouts": readouts,
             "classes": tasks,

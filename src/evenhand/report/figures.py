@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, combinations_with_replacement, pairwise
-from math import ceil
+from math import ceil, isnan, nan
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ def plots(results: Results) -> Iterator[Plot]:
         "cost",
         "Accuracy against cost",
         "Seconds compare only between runs on the same hardware and threads, under the same load.",
-        _cost(results, diagnosed),
+        _cost(results),
     )
     if not diagnosed:
         return
@@ -193,20 +194,28 @@ def _old_and_new(results: Results) -> Figure:
     return figure
 
 
-def _cost(results: Results, diagnosed: Results) -> Figure:
+COSTS: dict[str, Callable[[Result], float]] = {  # NaN where a file lacks it
+    "TFLOP of training": lambda run: run.get("operations", nan) / 1e12,
+    "seconds": lambda run: run["seconds"],
+    "stored MB": lambda run: (run.get("diagnostics") or {}).get("stored_bytes", nan) / 1e6,
+}
+
+
+def _cost(results: Results) -> Figure:
+    panels: dict[str, list[float]] = {}
+    for label, cost in COSTS.items():
+        known = [[x for x in map(cost, runs) if not isnan(x)] for runs in results.values()]
+        if any(known):
+            panels[label] = [fmean(values or [nan]) for values in known]
+    lasts = [fmean(run["last"] for run in runs) for runs in results.values()]
     figure = Figure(figsize=(9, max(3.6, 0.24 * len(results))))
-    time, *others = figure.subplots(1, 1 + bool(diagnosed), sharey=True, squeeze=False)[0]
-    time.set(xlabel="seconds", ylabel="last accuracy (%)")
-    for number, (case, runs) in enumerate(results.items()):
-        last, look = np.mean([run["last"] for run in runs]), _look(number)
-        time.plot(np.mean([run["seconds"] for run in runs]), last, ls="", **look)
-        if case in diagnosed:
-            stored = [run["diagnostics"]["stored_bytes"] / 1e6 for run in diagnosed[case]]
-            others[0].plot(np.mean(stored), last, ls="", **look)
-            others[0].set_xlabel("stored MB")
-    for axes in (time, *others):
-        axes.set_xlim(0, 1.05 * axes.get_xlim()[1])
-    figure.legend(time.lines, list(results), loc="outside right upper")
+    row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    for axes, (label, costs) in zip(row, panels.items(), strict=True):
+        for number, point in enumerate(zip(costs, lasts, strict=True)):
+            axes.plot(*point, ls="", **_look(number))
+        axes.set(xlabel=label, xlim=(0, 1.05 * axes.get_xlim()[1]))
+    row[0].set_ylabel("last accuracy (%)")
+    figure.legend(row[0].lines, list(results), loc="outside right upper")
     return figure
 
 
