@@ -132,7 +132,7 @@ def test_each_family_of_networks_takes_real_steps(tmp_path, preset, steps):
         save_transformers(tmp_path / "vit", "vit")
         changes |= {"recipe.backbone": str(tmp_path / "vit"), "recipe.image_size": 32}
     if preset == "neca-vit-m":
-        changes |= {"protocol.train_per_class": 2, "protocol.test_per_class": 1, "recipe.epochs": 1}
+        changes |= {"protocol.train_per_class": 2, "protocol.test_per_class": 1}
     (result,) = bench(tmp_path / "out", preset=preset, **changes)["neca"]
     assert len(result["accuracy"]) == 2
     versions = [json.loads(f.read_text()) for f in sorted(tmp_path.glob("out/**/versions/*.json"))]
