@@ -1,8 +1,7 @@
-"""Save small models and a result in the current format. Run it once, when the format is new."""
+"""Save small models in the current format. Run it once, when the format is new."""
 
 import contextlib
 import json
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -12,13 +11,13 @@ from evenhand.store.manifest import FORMAT
 from evenhand.testing import swatches
 
 ROOT = Path(__file__).parents[1]
-# Between them, every kind of network, head and extra tensor.
+# Between them, every kind of module.
 MODELS: dict[str, dict[str, object]] = {
-    "neca": {"recipe.backbone": "resnet14", "recipe.image_size": 8, "recipe.unfreeze": 0},
     "bic": {},
     "der": {"recipe.unfreeze": 1, "method.balance_steps": 4},
     "foster": {"recipe.unfreeze": 1},
-    "icarl": {},
+    "icarl+balance": {"recipe.memory": 12},
+    "neca+wc": {"method.calibrate": "prediction"},
     "pass": {},
     "podnet+dde": {},
     "ridge": {"method.expansion": 16},
@@ -42,7 +41,6 @@ def main() -> None:
             found = model.predict(swatches({0: 1, 1: 1, 2: 1}, seed=9)[0], top=3)
             (home / f"{spec}.json").write_text(json.dumps([dict(each.top) for each in found]))
             (home / spec / ".lock").unlink(missing_ok=True)
-    shutil.copy(ROOT / "results" / "cifar100-mini" / "neca" / "seed-0" / "result.json", home)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,13 @@
 import gc
 import os
+import re
+import sys
 
 import pytest
 import torch
 from hypothesis import settings
 
+from evenhand.nets._kinds import BACKBONES, MODULES
 from evenhand.strategy.registry import METHODS, PLUGINS
 
 # Tests run side by side, and their tensors are too small to gain from threads.
@@ -26,5 +29,26 @@ def _seeded():
 @pytest.fixture
 def own_registry(monkeypatch):
     """Forget whatever the test registers."""
-    for registry in (METHODS, PLUGINS):
+    for registry in (METHODS, PLUGINS, MODULES, BACKBONES):
         monkeypatch.setattr(registry, "loaded", dict(registry.own))
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch, own_registry):
+    """Lay out a package of one module as pip does. `entry_points` is from its pyproject.toml."""
+    names = []
+
+    def lay_out(name, code, entry_points):
+        names.append(name)
+        (info := tmp_path / "site" / f"{name}-1.dist-info").mkdir(parents=True)
+        (info.parent / f"{name}.py").write_text(code, encoding="utf-8")
+        (info / "METADATA").write_text(f"Name: {name.replace('_', '-')}\nVersion: 1\n")
+        (info / "entry_points.txt").write_text(
+            re.sub(r'project\.entry-points\.|"', "", entry_points)
+        )
+        monkeypatch.syspath_prepend(info.parent)
+        return info.parent
+
+    yield lay_out
+    for name in names:
+        sys.modules.pop(name, None)

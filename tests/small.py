@@ -8,12 +8,14 @@ from PIL import Image
 
 from evenhand import Learner
 from evenhand.config import Preprocessing, Recipe
-from evenhand.core import MODEL, Batch, State, Task, Workbench
+from evenhand.core import MODEL, Batch, EditContext, State, Task
 from evenhand.data.examples import Examples
 from evenhand.engine import Engine, Hardware
-from evenhand.learner.lesson import foresee
+from evenhand.learner._training import task_from_labels
 from evenhand.nets.backbone import Backbone
 from evenhand.nets.network import Network, Outputs
+from evenhand.store.folder import ModelFolder
+from evenhand.store.states import load_state
 from evenhand.testing import RECIPE, swatches
 
 CPU = Hardware(torch.device("cpu"), "fp32")
@@ -67,8 +69,7 @@ def examples(features, labels):
 
 def network(head, width=2, **values):
     """`head` over given features, with some of its tensors set."""
-    made = Network(Features(width), head)
-    made.offset = torch.zeros(head(torch.ones(1, width)).shape[1])
+    made = Network(Features(width), head, classes=head(torch.ones(1, width)).shape[1])
     for name, value in values.items():
         getattr(head, name).data.copy_(torch.tensor(value))
     return made
@@ -77,7 +78,7 @@ def network(head, width=2, **values):
 def edit(stage, model, facts, data=None, state=None):
     state = state or State({MODEL: model})
     with torch.no_grad():
-        stage(Workbench(state, facts, data, lambda given, network=MODEL: given.features))
+        stage(EditContext(state, facts, data, lambda given, network=MODEL: given.features))
     return state
 
 
@@ -102,7 +103,12 @@ class NoCheckpoints:
 
 def run_task(strategy, state, data):
     """One task in memory, with the classes named by their numbers."""
-    facts = foresee(strategy, state, [f"{label:03}" for label in data.labels.tolist()])
+    facts = task_from_labels(strategy, state, [f"{label:03}" for label in data.labels.tolist()])
     Engine(CPU, 0, NoCheckpoints()).run(strategy.plan(facts), facts, state, data)
-    state.classes = tuple(f"{label:03}" for label in range(facts.n_classes))
-    state.boundaries += (facts.n_classes,)
+    new = [f"{label:03}" for label in range(facts.n_old, facts.n_classes)]
+    state.class_table = state.class_table.add(new).end_task()
+
+
+def state_of(model, version=None):
+    folder = ModelFolder(model.path)
+    return load_state(folder, folder.manifest(version).contents)

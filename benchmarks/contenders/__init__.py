@@ -12,7 +12,7 @@ from evenhand.config.overrides import flatten
 from evenhand.core import State
 from evenhand.data.examples import Examples
 from evenhand.engine import Hardware
-from evenhand.learner.lesson import blank_state
+from evenhand.learner._training import blank_state
 from evenhand.strategy import Strategy
 
 TASKS, CLASSES = 2, 16  # of a task

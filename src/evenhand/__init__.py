@@ -1,8 +1,12 @@
-"""Teach an image classifier new classes without the old training set."""
+"""Teach an image classifier new classes without the old training set.
+
+The public API is this module, `evenhand.functional` and `evenhand.extend`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from evenhand import _compat  # noqa: F401 - it must come before any other module
 from evenhand.errors import (
     DataError,
     DivergenceError,
@@ -13,29 +17,40 @@ from evenhand.errors import (
 )
 
 if TYPE_CHECKING:
+    from evenhand._events import EpochEnded, StageStarted, StepEnded
     from evenhand.learner import Evaluation, Learner, Prediction, Update
+    from evenhand.store.info import Info
     from evenhand.strategy import register
     from evenhand.testing import check_method
 
 __all__ = [
     "DataError",
     "DivergenceError",
+    "EpochEnded",
     "Evaluation",
     "EvenhandError",
     "EvenhandWarning",
+    "Info",
     "Learner",
     "ModelError",
     "Prediction",
     "SettingsError",
+    "StageStarted",
+    "StepEnded",
     "Update",
     "check_method",
     "register",
 ]
+_HOMES = {
+    **dict.fromkeys(["EpochEnded", "StageStarted", "StepEnded"], "_events"),
+    "Info": "store.info",
+    "check_method": "testing",
+    "register": "strategy",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import the learner, and with it torch, only when it is asked for."""
     if name not in __all__:
         raise AttributeError(f"module 'evenhand' has no attribute {name!r}")
-    home = {"check_method": "testing", "register": "strategy"}.get(name, "learner")
-    return getattr(import_module(f"evenhand.{home}"), name)
+    return getattr(import_module(f"evenhand.{_HOMES.get(name, 'learner')}"), name)

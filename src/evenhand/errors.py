@@ -5,27 +5,69 @@ from difflib import get_close_matches
 
 
 class EvenhandError(Exception):
-    """The base of every such failure. The command prints the message and exits with status 2."""
+    """The base of every such failure. The command prints the message and exits with status 2.
+
+    Examples:
+        >>> from evenhand import Learner
+        >>> try:
+        ...     Learner.load("nowhere")
+        ... except EvenhandError as error:
+        ...     print(error)
+        There is no model at nowhere...
+    """
 
 
 class SettingsError(EvenhandError):
-    """An unknown name, a wrong value, or a method and plug-in that cannot work together."""
+    """An unknown name, a wrong value, or a method and plug-in that cannot work together.
+
+    Examples:
+        >>> from evenhand import Learner
+        >>> Learner.create("other", method="necca")
+        Traceback (most recent call last):
+        evenhand.errors.SettingsError: Unknown method 'necca'. Did you mean 'neca'?
+    """
 
 
 class DataError(EvenhandError):
-    """Images or labels that are missing, unreadable or ambiguous."""
+    """Images or labels that are missing, unreadable or ambiguous.
+
+    Examples:
+        >>> from evenhand import Learner
+        >>> Learner("other").learn("photos/june")
+        Traceback (most recent call last):
+        evenhand.errors.DataError: There is no folder or file ...
+    """
 
 
 class ModelError(EvenhandError):
-    """A model's folder that is missing, damaged, busy, too new, or cannot be written."""
+    """A model's folder that is missing, damaged, busy, too new, or cannot be written.
+
+    Examples:
+        >>> from evenhand import Learner
+        >>> Learner.create("shop")
+        Traceback (most recent call last):
+        evenhand.errors.ModelError: There is already a model at shop...
+    """
 
 
 class DivergenceError(EvenhandError):
-    """Training produced a value that is not finite."""
+    """Training produced a value that is not finite.
+
+    Examples:
+        >>> from evenhand import Learner
+        >>> Learner("other").learn("photos/march", method="neca", settings={"recipe.lr": 1e30})
+        Traceback (most recent call last):
+        evenhand.errors.DivergenceError: Training diverged ...
+    """
 
 
 class EvenhandWarning(UserWarning):
-    """Something that runs, but is probably not what was meant."""
+    """Something that runs, but is probably not what was meant.
+
+    Examples:
+        >>> import warnings
+        >>> warnings.simplefilter("error", EvenhandWarning)  # stop at any of them
+    """
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from evenhand.errors import ModelError, SettingsError
-from evenhand.nets.checkpoints import cause
-from evenhand.nets.network import Network, Readout
+from evenhand.nets._pretrained_files import cause
+from evenhand.nets.network import Network
 from evenhand.store.files import write_atomically
 
 TOLERANCE = 1e-3  # in a probability
@@ -22,7 +22,7 @@ MAX_BYTES = 2**31 - 2**24  # of weights; protobuf's limit for a file is 2 GiB
 
 
 class Probabilities(nn.Module):
-    def __init__(self, network: Network, readout: Readout) -> None:
+    def __init__(self, network: Network, readout: str) -> None:
         super().__init__()
         self.network, self.readout = network, readout
 
@@ -32,7 +32,7 @@ class Probabilities(nn.Module):
 
 
 def export(
-    network: Network, readout: Readout, classes: Sequence[str], path: Path, samples: Tensor
+    network: Network, readout: str, classes: Sequence[str], path: Path, samples: Tensor
 ) -> float:
     """Returns the most that ONNX Runtime and the network differ by on `samples`, N×H×W×3."""
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):

@@ -1,20 +1,24 @@
 """The suite that every method passes, ours and other people's."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
+from evenhand._events import Callback, Event, StepEnded
 from evenhand.config.overrides import Overrides
-from evenhand.core import Method, Plugin
+from evenhand.core import Method, Plugin, State
 from evenhand.learner import Learner
-from evenhand.progress import Advance, Progress
 from evenhand.store.folder import ModelFolder
 from evenhand.store.manifest import Contents
+from evenhand.store.states import load_state
 from evenhand.strategy import Strategy, register
 
 SIZE = 8
@@ -43,9 +47,18 @@ def check_method(
 ) -> None:
     """Take a method through four small, uneven tasks, and raise AssertionError if it misbehaves.
 
-    `method` is a spec, a method's class, or a plug-in's class, which is attached to `host`. It must
-    learn its first task, keep to the memory, go on from its saved files, give one result for one
-    seed, and resume to the result of an unbroken run. With `export` it must also survive ONNX.
+    It must learn its first task, keep to the memory, open as it was saved, give one result for one
+    seed, and resume to the result of an unbroken run. Its modules must follow the classes when some
+    are removed or merged.
+
+    Args:
+        method: A spec such as "ucir+ito", a method's class, or a plug-in's class.
+        host: The method that a plug-in's class is attached to.
+        settings: Dotted keys.
+        export: Whether it must also survive ONNX.
+
+    Examples:
+        >>> check_method("simplecil")
     """
     if not isinstance(method, str):
         register(method)
@@ -59,13 +72,14 @@ def check_method(
         for number in range(2):
             for steps in (STEPS + 2, 2 * STEPS + 2):  # within an epoch, and in any later stage
                 with suppress(_Interruption):
-                    _learn(broken, number, given, _Interrupting(budget=[steps]))
+                    _learn(broken, number, given, _interrupting(steps))
             _learn(broken, number, given)
             _require(
                 _contents(broken, number + 1) == _contents(unbroken, number + 1),
                 f"An interrupted task {number + 1} ended unlike an unbroken one. Take randomness "
                 "from torch's default generator, and keep what is learned in the state.",
             )
+        _check_regrouping(unbroken)
         if export:
             Learner(unbroken, device="cpu").export(Path(scratch, "model.onnx"))
 
@@ -78,10 +92,61 @@ def swatches(counts: dict[int, int], seed: int) -> tuple[NDArray[np.uint8], list
     return (colours[:, None, None] + noise).astype(np.uint8), [f"class {c}" for c in labels]
 
 
-def _learn(path: Path, number: int, settings: Overrides, progress: Progress | bool = False) -> None:
+def _learn(path: Path, number: int, settings: Overrides, *callbacks: Callback) -> None:
     """With a new `Learner`, so that nothing but the folder carries over."""
-    learner = Learner(path, device="cpu", precision="fp32", progress=progress)
-    learner.learn(swatches(TASKS[number], seed=number), settings=None if number else settings)
+    _Rereading(path, device="cpu", precision="fp32", progress=False).learn(
+        swatches(TASKS[number], seed=number),
+        settings=None if number else settings,
+        callbacks=callbacks,
+    )
+
+
+class _Rereading(Learner):
+    def _commit(
+        self, strategy: Strategy, state: State | None, report: dict[str, Any] | None = None
+    ) -> int:
+        version = super()._commit(strategy, state, report)
+        assert state is not None
+        _require(
+            _scores(state).allclose(_scores(_state(self.path)), atol=1e-4),
+            f"Version {version} scores otherwise once it is opened again. Keep what is learned "
+            "in parameters and buffers, and return its other arguments from `structure`.",
+        )
+        return version
+
+
+def _check_regrouping(path: Path) -> None:
+    state = _state(path)
+    if state.statistics.loose:  # these make no promise to follow the classes
+        return
+    state.remove_classes(state.classes[1:2])
+    state.merge_classes([state.classes[0], state.classes[-1]], into="both")
+    advice = "Name its tensors in `averaged` or `summed`, or override `regroup`."
+    try:
+        width = _scores(state).shape[2]
+    except RuntimeError as error:
+        raise AssertionError(f"A module does not follow the classes: {error}. {advice}") from error
+    _require(width == len(state.classes), f"A module does not follow the classes. {advice}")
+    for module in state.statistics.modules.values():
+        lengths = {len(tensor) for tensor in module.state_dict().values() if tensor.ndim}
+        _require(
+            len(_classes(TASKS)) not in lengths,
+            f"{type(module).__name__} does not follow the classes. {advice}",
+        )
+
+
+@torch.no_grad()
+def _scores(state: State) -> Tensor:
+    """Read-outs × images × classes."""
+    network, noise = state.model.eval(), torch.Generator().manual_seed(0)
+    size = network.preprocessing.size
+    pixels = torch.randint(256, (3, size, size, 3), generator=noise, dtype=torch.uint8)
+    features = network.backbone(network.normalise(pixels))[0]
+    return torch.stack([network.scores(features, readout) for readout in sorted(network.readouts)])
+
+
+def _state(path: Path) -> State:
+    return load_state(ModelFolder(path), ModelFolder(path).manifest().contents)
 
 
 def _check_version(path: Path, number: int, strategy: Strategy) -> None:
@@ -130,17 +195,11 @@ class _Interruption(BaseException):
     pass
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Interrupting(Progress):
-    """Stops training after the number of steps in `budget`."""
+def _interrupting(steps: int) -> Callback:
+    taken = count(1)
 
-    budget: list[int]
+    def interrupt(event: Event) -> None:
+        if isinstance(event, StepEnded) and next(taken) == steps:
+            raise _Interruption
 
-    @contextmanager
-    def track(self, description: str, total: int) -> Iterator[Advance]:
-        def advance(amount: int = 1, note: str = "") -> None:
-            self.budget[0] -= description.endswith("stage")
-            if self.budget[0] <= 0:
-                raise _Interruption
-
-        yield advance
+    return interrupt

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from evenhand import SettingsError
 from evenhand.data.examples import Examples
 from evenhand.data.pixels import read_all
 
@@ -44,3 +45,18 @@ def test_counts_include_absent_classes():
 def test_by_class_gives_each_class_in_its_order():
     groups = {label: group.ids.tolist() for label, group in examples([2, 0, 2]).by_class()}
     assert groups == {0: [1], 2: [0, 2]}
+
+
+def test_a_column_is_nan_where_a_group_lacks_it_or_is_narrower():
+    narrow = examples([0]).with_column("z", torch.tensor([[1.0]]))
+    wide = examples([1]).with_column("z", torch.tensor([[2.0, 3]]))
+    joined = (narrow + examples([2]) + wide)[torch.tensor([2, 1, 0])]
+    assert joined.column("z").nan_to_num(-1).tolist() == [[2, 3], [-1, -1], [1, -1]]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"), [("pixels", torch.ones(2)), ("z", torch.ones(3)), ("z", torch.arange(2))]
+)
+def test_a_column_needs_a_free_name_and_a_float_for_each_image(name, values):
+    with pytest.raises(SettingsError, match="column"):
+        examples([0, 1]).with_column(name, values)

@@ -10,7 +10,7 @@ from evenhand import EvenhandWarning, Learner
 from evenhand.data.examples import Examples
 from evenhand.engine import engine
 from evenhand.engine.graph import RecordedStep
-from evenhand.learner.lesson import blank_state
+from evenhand.learner._training import blank_state
 from evenhand.methods import METHODS
 from evenhand.strategy import Strategy
 from evenhand.testing import RECIPE, swatches

@@ -7,10 +7,10 @@ from small import CPU, QUICK, edit, task
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from evenhand.core import TEACHER, Train
-from evenhand.core.feeding import Shown
+from evenhand.core.feeding import Minibatch
 from evenhand.engine import Hardware
 from evenhand.engine.step import Step
-from evenhand.learner.lesson import blank_state
+from evenhand.learner._training import blank_state
 from evenhand.parts.edits import Grow
 from evenhand.strategy import Strategy
 
@@ -30,7 +30,7 @@ def second_task(spec):
 
 
 def shown():
-    return Shown(torch.randint(256, (32, 8, 8, 3), dtype=torch.uint8), torch.arange(32) % 4)
+    return Minibatch(torch.randint(256, (32, 8, 8, 3), dtype=torch.uint8), torch.arange(32) % 4)
 
 
 def stepped(state, stage, hardware, batches):
@@ -38,7 +38,7 @@ def stepped(state, stage, hardware, batches):
     hardware.place(state.model)
     step = Step(stage, state, torch.tensor(FACTS.counts), FACTS.n_old, hardware)
     for inputs, labels, _ in batches:
-        step(Shown(inputs.to(hardware.device), labels.to(hardware.device)), lr=0.1)
+        step(Minibatch(inputs.to(hardware.device), labels.to(hardware.device)), lr=0.1)
     return state.model.cpu()
 
 

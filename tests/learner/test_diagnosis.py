@@ -8,6 +8,7 @@ from evenhand.data.ingest import Ingested
 from evenhand.learner.diagnosis import feature_shift, head_norms, mean_logits, sharpness
 from evenhand.learner.mistakes import calibration_error, confusions
 from evenhand.nets.heads import LinearHead
+from evenhand.parts._nearest_mean import NearestMean
 from evenhand.testing import swatches
 
 
@@ -26,7 +27,8 @@ def test_confusions_come_commonest_first_with_their_surest_examples():
 
 def test_norms_logits_and_shifts():
     model = network(LinearHead(2, 3), weight=[[3.0, 4], [1, 0], [0, 2]], bias=[0.0, 0, 1])
-    model.means, features = torch.tensor([[1.0, 0]] * 3), torch.tensor([[2.0, 0], [0, 2]])
+    model.attach(NearestMean(2)).means = torch.tensor([[1.0, 0]] * 3)
+    features = torch.tensor([[2.0, 0], [0, 2]])
     assert head_norms(model) == [5, 1, 2]
     assert mean_logits(model, features, (2, 2, 3)) == [(7 + 1) / 2, None, 3]
     assert feature_shift(model, features, torch.tensor([0, 1])) == [0, approx(sqrt(2)), None]

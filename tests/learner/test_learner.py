@@ -5,20 +5,14 @@ import unicodedata
 import numpy as np
 import pytest
 import torch
-from small import QUICK, learner, photos
+from small import QUICK, learner, photos, state_of
 from tiny_backbones import save_timm
 
 from evenhand import DataError, DivergenceError, EvenhandWarning, Learner, ModelError, SettingsError
 from evenhand.store.folder import ModelFolder
-from evenhand.store.states import load_state
 from evenhand.testing import swatches
 
 FIRST, SECOND = {0: 30, 1: 30}, {2: 30}
-
-
-def state_of(model):
-    folder = ModelFolder(model.path)
-    return load_state(folder, folder.manifest().contents)
 
 
 def test_the_first_call_needs_no_create_and_later_ones_keep_its_settings(tmp_path):

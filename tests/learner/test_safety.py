@@ -7,11 +7,12 @@ import random
 import shutil
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 from small import learner
 
-from evenhand import EvenhandWarning, Learner, ModelError
+from evenhand import EpochEnded, EvenhandWarning, Learner, ModelError
 from evenhand.store.folder import ModelFolder
 from evenhand.testing import swatches
 
@@ -25,7 +26,7 @@ def update(path):
 
 def files(path):
     """Those that are named by their content."""
-    return sorted(file.name for file in (path / "tensors").iterdir())
+    return sorted(file.name for file in path.glob("[!.]*/*") if file.suffix != ".json")
 
 
 class Moments:
@@ -52,35 +53,49 @@ class Moments:
 
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
-    """A model before an update, the same after it, and the moments of that update."""
     root = tmp_path_factory.mktemp("models")
     learner(root / "before", "podnet+ito", [{0: 20, 1: 20}])
+    return watched(root)
+
+
+@pytest.fixture(scope="module")
+def migration(tmp_path_factory):
+    """The same, of a model in format 1 whose update is its first in the current format."""
+    root = tmp_path_factory.mktemp("migration")
+    shutil.copytree(Path(__file__).parents[1] / "store/formats/1/neca", root / "before")
+    return watched(root)
+
+
+def watched(root):
+    """A model before an update, the same after it, and the moments of that update."""
     update(shutil.copytree(root / "before", root / "warm"))  # a first call does some things once
     (moments := Moments()).watch(shutil.copytree(root / "before", root / "after"))
     return root / "before", root / "after", moments
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it forks")
-@pytest.mark.parametrize("seed", range(20))
-def test_after_a_kill_the_same_command_ends_as_an_unbroken_one(models, seed, tmp_path):
-    before, after, moments = models
-    path = shutil.copytree(before, tmp_path / "m")
-    moment = random.Random(seed).randrange(moments.saving if seed % 2 else 1, moments.count)
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("kind", ["models", "migration"])
+def test_after_a_kill_the_same_command_ends_as_an_unbroken_one(kind, seed, tmp_path, request):
+    before, after, moments = request.getfixturevalue(kind)
+    path, last = shutil.copytree(before, tmp_path / "m"), Learner(before).version
+    moment = random.Random(seed).randrange(moments.saving if seed % 4 else 1, moments.count)
     victim = multiprocessing.get_context("fork").Process(target=Moments(moment).watch, args=[path])
     victim.start()
     victim.join()
     assert victim.exitcode == -signal.SIGKILL
 
     survivor = Learner.load(path, device="cpu", progress=False)
-    whole = Learner.load({1: before, 2: after}[survivor.version], device="cpu", progress=False)
+    whole = Learner.load(after if survivor.version > last else before, device="cpu", progress=False)
     assert survivor.predict(PROBE) == whole.predict(PROBE)
     update(path)
-    ModelFolder(path).verify(1)
+    assert ModelFolder(path).damage() == []
     assert ModelFolder(path).manifest().contents == ModelFolder(after).manifest().contents
-    assert (survivor.version, files(path)) == (2, files(after))
+    assert (survivor.version, files(path)) == (last + 1, files(after))
+    assert not (path / ".pending").exists()
 
 
-@pytest.mark.parametrize("writes", [0, 3, 9, 15, 21, 23])
+@pytest.mark.parametrize("writes", [0, 3, 9, 13, 17, 21, 23])
 def test_after_a_full_disk_it_does_too(models, writes, tmp_path, monkeypatch):
     before, after, _ = models
     path, room = shutil.copytree(before, tmp_path / "m"), iter(range(writes))
@@ -146,6 +161,33 @@ def test_changed_line_ends_are_no_damage(models, tmp_path):
     for file in path.rglob("*.json"):
         file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
     assert ModelFolder(path).damage() == []
-    for file in sorted(path.glob("tensors/*"))[:2]:
-        file.unlink()
+    for folder in ("tensors", "pixels"):
+        min(path.glob(f"{folder}/*")).unlink()
     assert len(ModelFolder(path).damage()) == 2
+
+
+def stop(event):
+    if isinstance(event, EpochEnded):
+        raise KeyboardInterrupt
+
+
+def test_checkpoints_stay_while_they_can_be_resumed_and_no_longer(models, tmp_path):
+    model = Learner(shutil.copytree(models[1], tmp_path / "m"), progress=False)
+    with pytest.raises(KeyboardInterrupt):
+        model.learn(swatches({4: 10}, 0), callbacks=[stop])
+    assert model.learn(UPDATE).status == "unchanged"
+    assert any(model.path.glob(".pending/*/*.safetensors"))
+    model.rollback()
+    assert not (model.path / ".pending").exists()
+
+
+def test_what_a_kill_left_after_the_commit_goes_with_the_next_command(
+    models, tmp_path, monkeypatch
+):
+    path = shutil.copytree(models[0], tmp_path / "m")
+    with monkeypatch.context() as patch:
+        patch.setattr(ModelFolder, "tidy", lambda *_, **__: None)
+        update(path)
+    assert (path / ".pending").exists()
+    assert update(path).status == "unchanged"
+    assert not (path / ".pending").exists()

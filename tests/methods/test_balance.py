@@ -2,25 +2,19 @@ from copy import deepcopy
 
 import pytest
 import torch
-from small import edit, examples, learner, network, task
+from small import edit, examples, learner, network, state_of, task
 
 from evenhand import EvenhandWarning, SettingsError
 from evenhand.core import MODEL, TEACHER, State
 from evenhand.engine.step import Step
-from evenhand.nets.heads import CorrectedHead, LinearHead
-from evenhand.parts.balancing import CorrectTeacher, FitBalance
+from evenhand.methods.bic._correction import CorrectedHead
+from evenhand.nets.heads import LinearHead
 from evenhand.parts.edits import Grow
-from evenhand.store.folder import ModelFolder
-from evenhand.store.states import load_state
+from evenhand.plugins.balance._offsets import Balance, CorrectTeacher, FitBalance
 from evenhand.strategy import Strategy
 from evenhand.testing import swatches
 
 TASKS = [{0: 20, 1: 20}, {2: 20, 3: 20}, {0: 10, 4: 20}]
-
-
-def state_of(model):
-    folder = ModelFolder(model.path)
-    return load_state(folder, folder.manifest().contents)
 
 
 @pytest.fixture
@@ -92,7 +86,7 @@ def test_its_images_are_never_trained_or_judged_on_and_count_against_the_memory(
 def test_a_method_that_keeps_no_images_keeps_their_features(tmp_path):
     model = learner(tmp_path, "ridge+balance", TASKS[:2])
     assert (model.info().calibration, model.info().holds_images) == (8, False)
-    assert state_of(model).model.balance is not None
+    assert state_of(model).model.get(Balance) is not None
 
 
 @pytest.mark.parametrize(("spec", "memory"), [("er+balance", 4), ("lwf+balance", 3)])

@@ -7,7 +7,7 @@ from small import CPU, QUICK, Features, examples, run_task
 from evenhand import SettingsError
 from evenhand.core import MODEL, State
 from evenhand.data.examples import Examples
-from evenhand.learner.lesson import blank_state
+from evenhand.learner._training import blank_state
 from evenhand.methods import METHODS
 from evenhand.nets.network import Network
 from evenhand.plugins import PLUGINS

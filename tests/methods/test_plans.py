@@ -5,10 +5,11 @@ from pytest import approx
 from small import task
 
 from evenhand.core import Train
-from evenhand.parts.adjustments import AddLogPrior, SubtractMargins
-from evenhand.parts.gradients import WorstCaseGradient
+from evenhand.parts.adjustments import AddLogPrior
 from evenhand.parts.losses import CrossEntropy
 from evenhand.parts.terms import Distillation
+from evenhand.plugins.fc import SubtractMargins
+from evenhand.plugins.wc import WorstCaseGradient
 from evenhand.strategy import Strategy
 
 FIRST = task((500,) * 4)

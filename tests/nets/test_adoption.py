@@ -7,7 +7,7 @@ from tiny_backbones import SIZE, TIMM, TRANSFORMERS, save_timm, save_transformer
 from torch import nn
 
 from evenhand.errors import SettingsError
-from evenhand.nets.adoption import load_classifier
+from evenhand.nets._classifier import load_classifier
 from evenhand.nets.backbone import Style
 from evenhand.nets.backbones import create_backbone
 

@@ -6,9 +6,9 @@ import torch
 from tiny_backbones import save_timm, save_transformers
 
 from evenhand.errors import EvenhandWarning, SettingsError
+from evenhand.nets._pretrained_files import PretrainedFiles, misfits
 from evenhand.nets.backbone import Style
 from evenhand.nets.backbones import create_backbone
-from evenhand.nets.checkpoints import Checkpoint, misfits
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def test_shards_are_joined(tmp_path):
     model = save_transformers(tmp_path / "whole")
     model.save_pretrained(tmp_path / "shards", max_shard_size="10KB")
     assert len(list(tmp_path.glob("shards/*.safetensors"))) > 1
-    shards, whole = Checkpoint(tmp_path / "shards"), Checkpoint(tmp_path / "whole")
+    shards, whole = PretrainedFiles(tmp_path / "shards"), PretrainedFiles(tmp_path / "whole")
     torch.testing.assert_close(shards.weights(), whole.weights())
 
 

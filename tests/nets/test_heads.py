@@ -5,7 +5,8 @@ import torch
 from pytest import approx
 from small import network
 
-from evenhand.nets.heads import CorrectedHead, CosineHead, LinearHead
+from evenhand.methods.bic._correction import CorrectedHead
+from evenhand.nets.heads import CosineHead, LinearHead
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,13 @@ import transformers
 from PIL import Image
 
 from evenhand.errors import EvenhandWarning
-from evenhand.nets.checkpoints import Checkpoint
+from evenhand.nets._pretrained_files import PretrainedFiles
 from evenhand.nets.image_processors import read_preprocessing
 
 
 def read(folder, settings):
     (folder / "preprocessor_config.json").write_text(json.dumps(settings))
-    return read_preprocessing(Checkpoint(folder), 224)
+    return read_preprocessing(PretrainedFiles(folder), 224)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_a_colour_becomes_what_the_processor_makes_of_it(kind, settings, tmp_pat
     processor = getattr(transformers, f"{kind}ImageProcessor")(**settings)
     processor.save_pretrained(tmp_path)
     pixels = processor(Image.new("RGB", (8, 8), (10, 100, 250)), return_tensors="pt").pixel_values
-    ours = read_preprocessing(Checkpoint(tmp_path), 224)
+    ours = read_preprocessing(PretrainedFiles(tmp_path), 224)
     colour = (np.array([10, 100, 250]) / 255 - ours.mean) / ours.std
     torch.testing.assert_close(torch.tensor(colour).float(), pixels[0, :, 0, 0])
 
@@ -61,4 +61,4 @@ def test_the_filter_is_the_processors(tmp_path):
 
 def test_a_missing_processor_is_guessed_with_a_warning(tmp_path):
     with pytest.warns(EvenhandWarning, match="no preprocessor_config.json"):
-        assert read_preprocessing(Checkpoint(tmp_path), 48).size == 48
+        assert read_preprocessing(PretrainedFiles(tmp_path), 48).size == 48

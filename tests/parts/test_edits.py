@@ -1,21 +1,25 @@
 from math import log, sqrt
 
 import torch
+from evenhand.parts.statistics import UpdatePrototypes
 from pytest import approx
 from small import edit, examples, network, task
 
 from evenhand.core import MODEL, State
+from evenhand.methods.neca import DivideByPrior
+from evenhand.methods.pass_._rotations import MeasureRadius
+from evenhand.methods.ridge._regression import FitRidge
+from evenhand.methods.simplecil import PredictByPrototypes
+from evenhand.methods.ucir import Imprint
 from evenhand.nets.backbone import Style
 from evenhand.nets.backbones import create_backbone
 from evenhand.nets.heads import CosineHead, LinearHead
 from evenhand.nets.network import Network
-from evenhand.parts.drift import StartDrift
-from evenhand.parts.edits import AlignWeights, DivideByPrior, Grow, Imprint
+from evenhand.parts.edits import AlignWeights, Grow
 from evenhand.parts.expansion import AddBackbone
 from evenhand.parts.memory import Remember
 from evenhand.parts.memoryless import PlaceLoneClass
-from evenhand.parts.rotations import MeasureRadius
-from evenhand.parts.statistics import FitRidge, PredictByPrototypes, UpdatePrototypes
+from evenhand.plugins.dde._drift import StartDrift
 
 SECOND = task((0, 2), (1, 0), (1,))
 
@@ -38,7 +42,7 @@ def test_the_prior_is_taken_from_predictions_and_not_from_the_logits():
     assert model.scores(features, "cnn").tolist() == [approx([log(3), log(3 / 2)])]
     assert not model.classify(features).logits.any()
     edit(Grow(), model, SECOND)
-    assert not model.offset.any()
+    assert not model.scores(features, "cnn").any()
 
 
 def test_the_memory_keeps_the_first_old_exemplars_and_herds_the_new():
@@ -46,7 +50,7 @@ def test_the_memory_keeps_the_first_old_exemplars_and_herds_the_new():
     state = State({MODEL: model}, memory=examples([[0, 2], [5, 5]], [0, 0]))
     edit(Remember("herding", 1), model, SECOND, examples([[1, 0], [3, 4], [0, 1]], [1] * 3), state)
     assert state.memory.features.tolist() == [[0, 2], [3, 4]]
-    assert model.means.flatten().tolist() == approx([0, 1, 0.6, 0.8])
+    assert model.nme.means.flatten().tolist() == approx([0, 1, 0.6, 0.8])
 
 
 def test_a_second_backbone_starts_as_a_copy_and_the_old_columns_stay():
@@ -79,7 +83,7 @@ def test_prototypes_are_the_means_of_every_image_so_far():
 def test_the_radius_is_the_root_of_the_mean_variance():
     data = examples([[0, 0], [2, 0], [0, 0], [0, 4]], [0, 0, 1, 1])  # variances 2, 0 and 0, 8
     state = edit(MeasureRadius(), network(LinearHead(2)), task((2, 2)), data)
-    assert state.extras["radius"].item() == approx(sqrt(2.5))
+    assert state.statistics["radius"].item() == approx(sqrt(2.5))
 
 
 def test_ridge_task_by_task_equals_one_fit_to_all():

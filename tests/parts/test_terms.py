@@ -5,16 +5,15 @@ import torch
 from pytest import approx
 from small import batch, network
 
-from evenhand.nets.drift import Drift
-from evenhand.nets.heads import CorrectedHead, LinearHead
+from evenhand.methods.bic._correction import CorrectedHead, ShiftPenalty
+from evenhand.methods.eeil import GradientNoise
+from evenhand.methods.pass_._rotations import FeatureDistance, PrototypeReplay, RotationCrossEntropy
+from evenhand.nets.heads import LinearHead
 from evenhand.parts import adjustments
-from evenhand.parts.correction import ShiftPenalty
-from evenhand.parts.drift import FollowDrift
 from evenhand.parts.expansion import AuxiliaryCrossEntropy
-from evenhand.parts.gradients import NoisyWeightsGradient
 from evenhand.parts.losses import NewClassCrossEntropy
-from evenhand.parts.rotations import PrototypeReplay, RotationCrossEntropy
-from evenhand.parts.terms import FeatureDistance, GradientNoise
+from evenhand.plugins.dde._drift import Drift, FollowDrift
+from evenhand.plugins.noise import NoisyWeightsGradient
 
 
 def with_auxiliary(bias):

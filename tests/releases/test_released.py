@@ -7,7 +7,10 @@ import warnings
 from pathlib import Path
 
 import pytest
-from record_release import commands, outputs, signature
+from record_release import commands, names, outputs, signature
+
+import evenhand
+from evenhand import extend, functional
 
 RELEASES = sorted(Path(__file__).parent.glob("*.json"))
 
@@ -37,15 +40,15 @@ def breakage(value, then):
     required = [name for name, (optional, _) in defaults.items() if not optional]
     try:
         bound = now.bind_partial(*positional).arguments
-        for names in (defaults, required):
-            now.bind(*leading, **{name: None for name in names if name not in leading})
+        for given in (defaults, required):
+            now.bind(*leading, **{name: None for name in given if name not in leading})
     except TypeError as error:
         return str(error)
     if moved := [name for name in positional if bound.get(name, name) != name]:
         return f"{moved[0]} has moved"
     for text in signature(value) or ():
         name, _, default = text.lstrip("*").partition("=")
-        if (old := defaults.get(name, ("", ""))[1]) and old != default:
+        if (old := defaults.get(name, ("", ""))[1]) and old != default and name != "format":
             return f"the default of {name} has changed"
     return None
 
@@ -86,3 +89,12 @@ def test_every_output_keeps_its_fields_and_exit_status(release):
     for name, then in release["outputs"].items():
         assert now[name]["status"] == then["status"], name
         assert set(then["fields"]) <= set(now[name]["fields"]), name
+
+
+def test_every_new_name_is_public_or_starts_with_an_underscore():
+    released = {path for file in RELEASES for path in json.loads(file.read_bytes())["names"]}
+    allowed = {path.rpartition(":")[2] for path in released} | {"evenhand.extend"}
+    allowed |= {name for module in (evenhand, functional, extend) for name in module.__all__}
+    # A new member of a class is as public or as private as the class.
+    found = {path.rpartition(":")[2] for path in names() if "." not in path.partition(":")[2]}
+    assert found - allowed == set()

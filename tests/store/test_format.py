@@ -6,11 +6,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+from small import state_of
 
 from evenhand import Learner, ModelError
 from evenhand.bench import table
 from evenhand.bench.results import read_json
 from evenhand.config.limits import MAX_MANIFEST_BYTES
+from evenhand.store.folder import ModelFolder
 from evenhand.store.manifest import FORMAT
 from evenhand.testing import swatches
 
@@ -28,9 +30,36 @@ def test_a_saved_model_opens_whole(saved, tmp_path):
     expected = json.loads(saved.with_suffix(".json").read_text(encoding="utf-8"))
     found = model.predict(swatches({0: 1, 1: 1, 2: 1}, seed=9)[0], top=3)
     assert [dict(each.top) for each in found] == [pytest.approx(e, abs=1e-4) for e in expected]
+    assert contents(model.path) == contents(saved), "reading wrote something"
+    held = pictures(state_of(model))
     update = model.learn(swatches({3: 10}, seed=3))
-    assert (update.version, update.old_images) == (3, 6)
+    assert (update.version, update.old_images, model.info().format) == (3, 6, FORMAT)
+    assert model.learn(swatches({2: 10}, seed=1)).status == "unchanged"
+    kept = pictures(state_of(model))
+    assert all(kept[key].equal(held[key]) for key in kept.keys() & held.keys())
+    assert not state_of(model).statistics.loose
+    assert model.rollback() == 2
+    assert model.predict(swatches({0: 1, 1: 1, 2: 1}, seed=9)[0], top=3) == found
     assert model.rollback(to=1) == 1
+    assert ModelFolder(model.path).damage() == []
+
+
+def contents(folder):
+    return {f.relative_to(folder): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
+
+
+def pictures(state):
+    kept = [each for each in (state.memory, state.held_back) if each.pixels is not None]
+    return {
+        id_: image
+        for each in kept
+        for id_, image in zip(each.ids.tolist(), each.loaded().pixels, strict=True)
+    }
+
+
+def test_a_rollback_leaves_a_folder_in_its_own_format(model):
+    Learner(model).rollback()
+    assert json.loads((model / "current.json").read_bytes())["format"] == 1
 
 
 @pytest.mark.parametrize("saved", sorted(FORMATS.glob("*/result.json")))
@@ -77,6 +106,6 @@ def test_a_name_in_a_manifest_is_never_imported(model):
         Learner.load(model)
 
 
-def test_a_model_holds_only_json_and_safetensors():
+def test_a_model_holds_only_json_safetensors_and_parquet():
     kinds = {file.suffix for model in MODELS for file in model.rglob("[!.]*") if file.is_file()}
-    assert kinds == {".json", ".safetensors"}
+    assert kinds == {".json", ".safetensors", ".parquet"}

@@ -98,4 +98,9 @@ def test_learning_rates_by_hand():
 )
 def test_the_backbones_rate_follows_its_kind_unless_it_is_set(built, given, scale):
     strategy = Strategy.create({"recipe.backbone_lr_scale": given} if given else {})
-    assert strategy.seeing(create_backbone(built, Style(), 32)).recipe.backbone_lr_scale == scale
+    assert (
+        strategy.with_backbone_defaults(
+            create_backbone(built, Style(), 32)
+        ).recipe.backbone_lr_scale
+        == scale
+    )

@@ -10,11 +10,11 @@ from evenhand.bench.protocol import Protocol, TaskData
 from evenhand.bench.run import Run
 from evenhand.bench.work import GRADIENT, training_passes
 from evenhand.core import Train
-from evenhand.core.feeding import Shown
+from evenhand.core.feeding import Minibatch
 from evenhand.engine import Hardware
 from evenhand.engine.graph import fastest
 from evenhand.engine.step import Step
-from evenhand.learner.lesson import blank_state
+from evenhand.learner._training import blank_state
 from evenhand.parts.losses import CrossEntropy
 
 TEST = 2  # passes in training's precision, for one in fp32
@@ -59,9 +59,20 @@ def _seconds_per_pass(run: Run) -> float:
     with hardware.seeded("trial"):
         state.model.grow(2)
         hardware.place(state.model)
-        step = fastest(Step(Train(CrossEntropy(), schedule), state, torch.ones(2), 0, hardware))
+        step = fastest(
+            Step(
+                Train(CrossEntropy(), schedule),
+                state,
+                torch.ones(2),
+                0,
+                hardware,
+                on_features=False,
+            )
+        )
         pixels = torch.randint(256, (batch, size, size, 3), dtype=torch.uint8)
-        given = Shown(pixels.to(hardware.device), torch.arange(batch, device=hardware.device) % 2)
+        given = Minibatch(
+            pixels.to(hardware.device), torch.arange(batch, device=hardware.device) % 2
+        )
         step(given, lr=0).item()
         seconds: list[float] = []
         while len(seconds) < TRIAL_STEPS or sum(seconds) < TRIAL_SECONDS:

@@ -9,7 +9,12 @@ from torch.utils.flop_counter import FlopCounterMode
 from evenhand.bench.case import Case
 from evenhand.bench.work import training_passes
 from evenhand.nets.backbone import Backbone, Style
-from evenhand.nets.backbones import blank_backbone, create_backbone, is_pretrained, opening
+from evenhand.nets.backbones import (
+    _is_published,
+    blank_backbone,
+    create_backbone,
+    opening,
+)
 
 
 def operations(case: Case, per_class: int) -> int:
@@ -33,7 +38,7 @@ def _per_pass(name: str, image_size: int | None) -> int:
 
 
 def _without_weights(name: str, image_size: int | None) -> Backbone:
-    if not is_pretrained(name):
+    if not _is_published(name):
         return create_backbone(name, Style(), image_size)
     with opening(name):
         return blank_backbone(name, image_size)[0]

@@ -32,7 +32,7 @@ def training_passes(case: Case, per_class: int) -> Iterator[tuple[Task, Train, i
             elif isinstance(stage, Train) and stage.schedule.unfreeze != 0:
                 student = (GRADIENT + backbones[MODEL] - 1) * stage.gradient.passes
                 teacher = backbones[stage.teacher] * stage.needs_teacher
-                each = (student + teacher) * stage.views.copies + stage.views.further
+                each = (student + teacher) * stage.views.copies + stage.views.extra_inputs
                 yield task, stage, each * _shown(stage, task, exemplars)
 
 

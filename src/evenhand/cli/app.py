@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from evenhand.cli import research, teaching, using
+from evenhand.cli import _inspect, _predict, research, teaching
 from evenhand.errors import EvenhandError
 from evenhand.progress import is_follower
 
@@ -23,11 +23,11 @@ app = typer.Typer(
 app.command()(research.demo)
 app.command()(teaching.learn)
 app.command()(teaching.adopt)
-app.command()(using.predict)
-app.command()(using.evaluate)
-app.command()(using.info)
+app.command()(_predict.predict)
+app.command()(_predict.evaluate)
+app.command()(_inspect.info)
 app.command()(teaching.rollback)
-app.command()(using.export)
+app.command()(_inspect.export)
 app.command()(research.bench)
 app.command()(research.report)
 app.command("list")(research.list_)

@@ -36,3 +36,6 @@ Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings, as -
 SkipUnreadable = Annotated[
     bool, Option("--skip-unreadable", help="Go on without the images that cannot be read.")
 ]
+_BatchSize = Annotated[
+    int | None, Option(metavar="N", help="Images at a time. Lower it if memory runs out.")
+]

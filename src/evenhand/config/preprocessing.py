@@ -11,6 +11,10 @@ class Preprocessing(Settings):
     """Scale the short side to `resize`, keep the central `size` square, then normalise.
 
     With `squash` both sides are scaled to `resize`. `mean` and `std` are for RGB in [0, 1].
+
+    Examples:
+        >>> Preprocessing(size=224, resize=256).at(112).resize
+        128
     """
 
     size: PositiveInt

@@ -25,6 +25,10 @@ class Schedule(Settings):
 
     `unfreeze` is the number of the backbone's last blocks that train. With none, each image's
     features are computed once, and so without augmentation.
+
+    Examples:
+        >>> Schedule(epochs=10, lr=0.1, decay="step", milestones=(5,)).lasting(20).milestones
+        (10.0,)
     """
 
     epochs: PositiveInt = 30
@@ -95,7 +99,12 @@ class FirstTask(Settings):
 
 
 class Recipe(Schedule):
-    """A schedule, and what it trains on. A value of None is the backbone's own."""
+    """A schedule, and what it trains on. A value of None is the backbone's own.
+
+    Examples:
+        >>> Recipe(memory=2000, memory_per_class=None).quota(n_classes=50)
+        40
+    """
 
     first: FirstTask = FirstTask()
 

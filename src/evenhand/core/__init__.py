@@ -3,7 +3,7 @@
 from evenhand.core.feeding import Pool, Sampler, Views
 from evenhand.core.method import Method, Plugin, Replay
 from evenhand.core.objective import Adjustment, Batch, Loss, Term
-from evenhand.core.plan import Edit, GradientRule, Plan, Stage, Train, Workbench
+from evenhand.core.plan import Edit, EditContext, GradientRule, Plan, Stage, Train
 from evenhand.core.state import MODEL, TEACHER, State
 from evenhand.core.task import Task
 
@@ -13,6 +13,7 @@ __all__ = [
     "Adjustment",
     "Batch",
     "Edit",
+    "EditContext",
     "GradientRule",
     "Loss",
     "Method",
@@ -27,5 +28,4 @@ __all__ = [
     "Term",
     "Train",
     "Views",
-    "Workbench",
 ]

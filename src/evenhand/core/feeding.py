@@ -14,7 +14,17 @@ from evenhand.data.examples import Examples
 
 @dataclass(frozen=True)
 class Pool:
-    """The examples of a stage. This one is the task's images and the exemplars, D ∪ M."""
+    """The examples of a stage. This one is the task's images and the exemplars, D ∪ M.
+
+    Attributes:
+        top_up: Whether to repeat a class that has far fewer images than others have exemplars.
+
+    Examples:
+        >>> @dataclass(frozen=True)
+        ... class NewOnly(Pool):
+        ...     def __call__(self, data, memory):
+        ...         return data
+    """
 
     top_up: bool = field(default=True, kw_only=True)
 
@@ -37,7 +47,12 @@ def topped_up(examples: Examples, memory: Examples) -> Examples:
 
 @dataclass(frozen=True)
 class Sampler:
-    """An epoch's batches, as a table of rows with a line for each step. This one shuffles."""
+    """An epoch's batches, as a table of rows with a line for each step. This one shuffles.
+
+    Examples:
+        >>> Sampler()(torch.ones(10, dtype=torch.bool), Schedule(batch_size=4)).shape
+        torch.Size([3, 4])
+    """
 
     def __call__(self, fresh: Tensor, schedule: Schedule) -> Tensor:
         """`fresh` says of each example whether the task brought images of its class."""
@@ -62,6 +77,7 @@ class Feed(Protocol):
 
     labels: Tensor
     fresh: Tensor
+    on_features: bool
 
     def batches(self, order: Iterable[Tensor]) -> Iterator[Tensor]:
         """The inputs at each vector of rows, on the device and not yet augmented."""
@@ -71,29 +87,51 @@ class Feed(Protocol):
     def teacher_features(self, inputs: Tensor) -> Tensor: ...
 
 
-class Shown(NamedTuple):
+class Minibatch(NamedTuple):
+    """What one step is given.
+
+    Attributes:
+        inputs: uint8 pixels, N×H×W×3, or a frozen backbone's features, N×width.
+        labels: The position of each image's class.
+        neighbours: Extra inputs, k for each image, that pass without a gradient.
+
+    Examples:
+        >>> len(Minibatch(torch.zeros(4, 8, 8, 3, dtype=torch.uint8), torch.arange(4)).labels)
+        4
+    """
+
     inputs: Tensor
     labels: Tensor
-    neighbours: Tensor | None = None  # further inputs, k for each, that pass without a gradient
+    neighbours: Tensor | None = None
 
 
 @dataclass(frozen=True)
 class Views:
-    """What the network is shown in an epoch. This one shows each example once, augmented."""
+    """What the network is shown in an epoch. This one shows each example once, augmented.
+
+    Examples:
+        >>> @dataclass(frozen=True)
+        ... class Twice(Views):
+        ...     copies = 2
+        ...
+        ...     def change(self, given, augment):
+        ...         inputs = torch.cat([augment(given.inputs), augment(given.inputs)])
+        ...         return Minibatch(inputs, given.labels.repeat(2))
+    """
 
     needs_teacher: ClassVar[bool] = False
     copies: ClassVar[int] = 1  # of each example that are trained on
 
     @property
-    def further(self) -> int:
+    def extra_inputs(self) -> int:
         """The inputs, for each example, that pass without a gradient."""
         return 0
 
-    def __call__(self, feed: Feed, order: Tensor) -> Iterator[Shown]:
+    def __call__(self, feed: Feed, order: Tensor) -> Iterator[Minibatch]:
         """What each step is given. This may work on the host."""
         labels = feed.labels[order.to(feed.labels.device)]
-        return map(Shown, feed.batches(order), labels)
+        return map(Minibatch, feed.batches(order), labels)
 
-    def change(self, given: Shown, augment: Callable[[Tensor], Tensor]) -> Shown:
+    def change(self, given: Minibatch, augment: Callable[[Tensor], Tensor]) -> Minibatch:
         """What the step makes of that. This stays on the device."""
         return given._replace(inputs=augment(given.inputs))

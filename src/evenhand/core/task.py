@@ -8,17 +8,28 @@ from evenhand.errors import SettingsError
 
 @dataclass(frozen=True)
 class Task:
-    """Classes are numbered in order of arrival, so the old ones come first.
+    """What is known about a task before any of it is learned. The old classes come first.
 
     In the papers a task brings only new classes. A user's may also bring more images of old ones,
     or nothing else, so a formula that means "the classes being learned" uses `n_fresh`.
+
+    Attributes:
+        boundaries: The number of classes after each earlier task.
+        images: Of each class, old and new, in this task's data.
+        exemplars: Of each class in the memory.
+        set_aside: The images of each class that are kept for calibration, and never trained on.
+
+    Examples:
+        >>> task = Task(Recipe(), boundaries=(2,), images=(0, 0, 500), exemplars=(20, 20, 0))
+        >>> task.number, task.n_old, task.n_new, task.counts
+        (2, 2, 1, (20, 20, 500))
     """
 
     recipe: Recipe
-    boundaries: tuple[int, ...]  # the number of classes after each earlier task
-    images: tuple[int, ...]  # of each class, old and new, in this task's data
-    exemplars: tuple[int, ...]  # of each class in the memory
-    set_aside: int = 0  # images of each class that are kept for calibration, and never trained on
+    boundaries: tuple[int, ...]
+    images: tuple[int, ...]
+    exemplars: tuple[int, ...]
+    set_aside: int = 0
 
     @property
     def number(self) -> int:
@@ -27,18 +38,22 @@ class Task:
 
     @property
     def first(self) -> bool:
+        """Whether the model has learned nothing yet."""
         return not self.boundaries
 
     @property
     def n_classes(self) -> int:
+        """The classes after this task."""
         return len(self.images)
 
     @property
     def n_old(self) -> int:
+        """The classes before it."""
         return self.boundaries[-1] if self.boundaries else 0
 
     @property
     def n_new(self) -> int:
+        """The classes that it adds."""
         return self.n_classes - self.n_old
 
     @property
@@ -73,6 +88,7 @@ class Task:
 
     @property
     def schedule(self) -> Schedule:
+        """The recipe's schedule for this task."""
         return self.recipe.schedule(self.first)
 
     @property

@@ -3,7 +3,8 @@
 import io
 import os
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
@@ -14,6 +15,7 @@ from PIL import ExifTags, Image, ImageCms
 from PIL.TiffImagePlugin import TiffImageFile
 from torch import Tensor
 
+from evenhand._out_of_memory import is_out_of_memory
 from evenhand.config import Preprocessing
 from evenhand.config.limits import MAX_PIXELS
 from evenhand.data.sources.formats import UnreadableError, read_header
@@ -44,16 +46,29 @@ def decode(picture: Picture, preprocessing: Preprocessing) -> NDArray[np.uint8]:
         picture = _from_array(picture)
     if not isinstance(picture, str | os.PathLike | bytes | Image.Image):
         raise DataError(f"An image is a path, a PIL image or an array, but got {picture!r:.60}.")
-    try:
+    with _blaming_the_image():
         image = _load(picture, 2 * preprocessing.resize)
         profile = image.info.get("icc_profile")
         image = _to_srgb(_fit(_opaque(image), preprocessing), profile)
-    except UnreadableError:
-        raise
+    return _padded(np.asarray(image), preprocessing.size)
+
+
+def _decode_whole(content: bytes) -> NDArray[np.uint8]:
+    """The same picture as `decode` gives, before it is resized."""
+    with _blaming_the_image():
+        image = _load(content, MAX_PIXELS)
+        return np.asarray(_to_srgb(_opaque(image), image.info.get("icc_profile")))
+
+
+@contextmanager
+def _blaming_the_image() -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # Decoders report damage with a dozen kinds of exception.
+        if isinstance(error, UnreadableError) or is_out_of_memory(error):
+            raise
         reason = getattr(error, "strerror", None) or f"the image is damaged ({error})"
         raise UnreadableError(reason) from error
-    return _padded(np.asarray(image), preprocessing.size)
 
 
 def _load(picture: str | os.PathLike[str] | bytes | Image.Image, enough: int) -> Image.Image:

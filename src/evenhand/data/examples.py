@@ -1,26 +1,38 @@
 """Labelled images as the engine sees them."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
-from evenhand.data.pixels import Chain, Pixels, Subset, read_all
+from evenhand.data._columns import Column, checked, joined
+from evenhand.data.pixels import Chain, Pixels, Subset, _groups, read_all
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Images with their class indices, on the CPU.
+    """Images with their class indices, on the CPU. Picking and joining them reads no pixels.
 
-    `ids` are 64-bit digests of the pixels. `features` are present while the backbone is frozen,
-    and then stand in for the pixels, which a model that may keep no images leaves out.
+    Attributes:
+        labels: The position of each image's class.
+        ids: 64-bit digests of the pixels.
+        pixels: Indexing it by a vector of positions gives uint8 N×H×W×3. A model that may keep no
+            images leaves it out.
+        features: Present while the backbone is frozen, and then used in place of the pixels.
+
+    Examples:
+        >>> examples = Examples(labels=torch.tensor([0, 1, 1]), ids=torch.tensor([7, 8, 9]))
+        >>> weighted = examples.with_column("weight", torch.tensor([0.5, 1.0, 2.0]))
+        >>> weighted[weighted.labels == 1].column("weight")
+        tensor([1., 2.])
     """
 
     labels: Tensor
     ids: Tensor
     pixels: Pixels | None = None
     features: Tensor | None = None
+    columns: Mapping[str, Column] = field(default_factory=dict)
 
     @classmethod
     def empty(cls) -> "Examples":
@@ -40,6 +52,7 @@ class Examples:
             torch.cat([group.ids for group in groups]),
             Chain(pixels) if len(pixels) == len(groups) else None,
             torch.cat(features) if len(features) == len(groups) else None,
+            joined([group.columns for group in groups], [len(group) for group in groups]),
         )
 
     def __len__(self) -> int:
@@ -50,13 +63,29 @@ class Examples:
 
     def __getitem__(self, which: Tensor | slice) -> "Examples":
         """The examples picked by a vector of positions, a mask or a slice."""
-        rows = torch.arange(len(self))[which]
+        if isinstance(which, Tensor) and which.dtype == torch.int64:
+            rows = which.where(which >= 0, which + len(self))
+        else:
+            rows = torch.arange(len(self))[which]
         return Examples(
             self.labels[rows],
             self.ids[rows],
             None if self.pixels is None else Subset(self.pixels, rows),
             None if self.features is None else self.features[rows],
+            {name: each._replace(values=each.values[rows]) for name, each in self.columns.items()},
         )
+
+    def column(self, name: str) -> Tensor:
+        """The values that `with_column` set, with NaN for an image that has none."""
+        return self.columns[name].values
+
+    def with_column(self, name: str, values: Tensor, *, per_class: bool = False) -> "Examples":
+        """With a row of `values` for each image, which is saved with it and handed to its batches.
+
+        With `per_class`, the second axis of `values` follows the classes if they change.
+        """
+        column = checked(name, values, per_class, len(self))
+        return replace(self, columns={**self.columns, name: column})
 
     def without(self, other: "Examples") -> "Examples":
         """Leave out what `other` holds too: the same image under the same label."""
@@ -67,9 +96,13 @@ class Examples:
         return self if self.pixels is None else replace(self, pixels=read_all(self.pixels))
 
     def counts(self, n_classes: int) -> Tensor:
+        """The number of examples of each class."""
         return self.labels.bincount(minlength=n_classes)
 
     def by_class(self) -> Iterator[tuple[int, "Examples"]]:
         """Each class that is present, with its examples in their order."""
-        for label in self.labels.unique().tolist():
-            yield label, self[self.labels == label]
+        return ((label, self[rows]) for label, rows in self.rows_by_class())
+
+    def rows_by_class(self) -> Iterator[tuple[int, Tensor]]:
+        """Each class that is present, with the positions of its examples."""
+        return _groups(self.labels)

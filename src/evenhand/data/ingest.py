@@ -13,17 +13,22 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from evenhand._out_of_memory import explaining_memory
 from evenhand.config import Preprocessing
 from evenhand.data.decode import decode
 from evenhand.data.pixels import Pixels
 from evenhand.data.sources import Source
 from evenhand.data.sources.formats import UnreadableError
-from evenhand.data.sources.source import Picture
+from evenhand.data.sources.source import Picture, Stream
 from evenhand.data.spool import Spool
 from evenhand.errors import DataError
 from evenhand.progress import SILENT, Progress
 
 MAX_THREADS = 8  # Each may hold a whole photo.
+_FEWER_THREADS = (
+    "The image is not at fault. Each thread holds a whole photo, so lower OMP_NUM_THREADS, "
+    "or scale the largest photos down."
+)
 
 
 @dataclass(frozen=True)
@@ -52,8 +57,6 @@ def ingest(
 
     An array that is already in that form is used where it lies.
     """
-    if not len(source):
-        raise DataError("There are no images to read.")
     if (ready := _ready_tensor(source, preprocessing)) is not None:
         ids = [_digest(image) for image in ready.numpy()]
         return _ingested(source, ready, dict(enumerate(ids)), [])
@@ -61,35 +64,32 @@ def ingest(
     spool = Spool(preprocessing.size, scratch)
     id_of_row: dict[int, int] = {}
     skipped: list[str] = []
-    with progress.track("Reading images", len(source)) as advance, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"PIL\.")  # About metadata, and naming no file.
-        for row, decoding in _decodings(source, preprocessing):
-            try:
-                image = decoding.result()
-            except UnreadableError as error:
-                skipped.append(f"{source.origin(row)}: {error}")
-            except DataError as error:
-                raise DataError(f"{source.origin(row)}: {error}") from None
-            else:
-                spool.append(image)
-                id_of_row[row] = _digest(image)
+    with progress.track("Reading images", len(source)) as advance:
+        for row, image in _decoded(source, source.read(range(len(source))), preprocessing, skipped):
+            spool.append(image)
+            id_of_row[row] = _digest(image)
             advance()
+    _require_readable(source, skipped, skip_unreadable)
+    return _ingested(source, spool, id_of_row, skipped)
 
+
+def _require_readable(source: Source, skipped: list[str], skip_unreadable: bool) -> None:
     listing = "".join(f"\n  {line}" for line in skipped)
-    if not id_of_row:
+    if not len(source):
+        raise DataError("There are no images to read.")
+    if len(skipped) == len(source):
         raise DataError(f"No image can be read, so --skip-unreadable would leave none:{listing}")
     if skipped and not skip_unreadable:
         raise DataError(
             f"{len(skipped):,} of {len(source):,} images cannot be read:{listing}\n"
             "Repair or remove them, or go on without them with --skip-unreadable."
         )
-    return _ingested(source, spool, id_of_row, skipped)
 
 
 def _ready_tensor(source: Source, preprocessing: Preprocessing) -> Tensor | None:
     size = preprocessing.size
     array = source.as_array() if preprocessing.resize == size else None
-    if array is None or array.shape[1:] != (size, size, 3):
+    if array is None or not len(array) or array.shape[1:] != (size, size, 3):
         return None
     if isinstance(array, Tensor):
         return array.cpu() if array.dtype == torch.uint8 else None
@@ -99,8 +99,26 @@ def _ready_tensor(source: Source, preprocessing: Preprocessing) -> Tensor | None
         return torch.from_numpy(array if min(array.strides) >= 0 else array.copy())
 
 
+def _decoded(
+    source: Source, pictures: Stream, preprocessing: Preprocessing, skipped: list[str]
+) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+    """Each of the source's `pictures` that can be read, with its row. The rest go in `skipped`."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"PIL\.")  # About metadata, and naming no file.
+        for row, decoding in _decodings(pictures, preprocessing):
+            try:
+                with explaining_memory(f"decoding {source.origin(row)}", _FEWER_THREADS):
+                    image = decoding.result()
+            except UnreadableError as error:
+                skipped.append(f"{source.origin(row)}: {error}")
+            except DataError as error:
+                raise DataError(f"{source.origin(row)}: {error}") from None
+            else:
+                yield row, image
+
+
 def _decodings(
-    source: Source, preprocessing: Preprocessing
+    pictures: Stream, preprocessing: Preprocessing
 ) -> Iterator[tuple[int, Future[NDArray[np.uint8]]]]:
     """Each row with its decoding, in order, while a few more are under way."""
 
@@ -112,7 +130,7 @@ def _decodings(
     threads = min(torch.get_num_threads(), MAX_THREADS)
     ahead: deque[tuple[int, Future[NDArray[np.uint8]]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        for row, picture in source.read(range(len(source))):
+        for row, picture in pictures:
             ahead.append((row, pool.submit(run, picture)))
             if len(ahead) > 2 * threads:
                 yield ahead.popleft()

@@ -4,13 +4,16 @@ A tensor is the simplest such store. The views here select from stores and join 
 reading anything, so a data set on disk stays there until a batch of it is needed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from typing import Protocol
 
 import torch
 from torch import Tensor
+
+_BYTES_AT_ONCE = 2**23
 
 
 class Pixels(Protocol):
@@ -39,16 +42,52 @@ class Chain:
     parts: Sequence[Pixels]
 
     def __len__(self) -> int:
-        return sum(map(len, self.parts))
+        return int(self._starts[-1])
 
     def __getitem__(self, rows: Tensor, /) -> Tensor:
         if not len(rows):
             return self.parts[0][rows]
-        starts = torch.tensor([0, *accumulate(map(len, self.parts))])
-        owners = torch.bucketize(rows, starts, right=True) - 1
-        pieces = [self.parts[i][rows[owners == i] - starts[i]] for i in owners.unique().tolist()]
-        return torch.cat(pieces)[owners.argsort(stable=True).argsort()]
+        pieces = [(part[own], positions) for part, own, positions in self._split(rows)]
+        images = pieces[0][0].new_empty(len(rows), *pieces[0][0].shape[1:])
+        for piece, positions in pieces:
+            images[positions] = piece
+        return images
+
+    @cached_property
+    def _starts(self) -> Tensor:
+        return torch.tensor([0, *accumulate(map(len, self.parts))])
+
+    def _split(self, rows: Tensor) -> Iterator[tuple[Pixels, Tensor, Tensor]]:
+        """Each part that holds some of `rows`, with those as it numbers them, and their places."""
+        for owner, positions in _groups(torch.bucketize(rows, self._starts, right=True) - 1):
+            yield self.parts[owner], rows[positions] - self._starts[owner], positions
 
 
 def read_all(pixels: Pixels) -> Tensor:
-    return pixels[torch.arange(len(pixels))]
+    everything, nothing = torch.arange(len(pixels)), pixels[torch.arange(0)]
+    images = nothing.new_empty(len(pixels), *nothing.shape[1:])
+    for rows in _chunks(pixels, everything):
+        images[rows] = pixels[rows]
+    return images
+
+
+def _chunks(pixels: Pixels, rows: Tensor) -> Sequence[Tensor]:
+    """`rows`, in runs whose images take little memory."""
+    return rows.split(max(1, _BYTES_AT_ONCE // pixels[rows[:0]].shape[1:].numel()))
+
+
+def _sources(pixels: Pixels, rows: Tensor) -> Iterator[tuple[Pixels, Tensor, Tensor]]:
+    """What `Chain._split` gives, but of the stores beneath every view."""
+    if isinstance(pixels, Subset):
+        yield from _sources(pixels.whole, pixels.rows[rows])
+    elif isinstance(pixels, Chain):
+        for part, own, positions in pixels._split(rows):
+            yield from ((store, at, positions[among]) for store, at, among in _sources(part, own))
+    else:
+        yield pixels, rows, torch.arange(len(rows))
+
+
+def _groups(keys: Tensor) -> Iterator[tuple[int, Tensor]]:
+    """Each distinct key in ascending order, with its positions."""
+    distinct, counts = keys.unique(return_counts=True)
+    return zip(distinct.tolist(), keys.argsort(stable=True).split(counts.tolist()), strict=True)

@@ -1,7 +1,7 @@
 """The one loop."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from evenhand.core import MODEL, TEACHER, Plan, State, Task, Train, Workbench
+from evenhand._events import Callback, EpochEnded, Event, StageStarted, StepEnded, progress_bar
+from evenhand._out_of_memory import explaining_memory
+from evenhand.core import MODEL, TEACHER, EditContext, Plan, State, Task, Train
 from evenhand.data.examples import Examples
 from evenhand.engine.feed import DeviceFeed
 from evenhand.engine.graph import RecordedStep, fastest
@@ -18,14 +20,18 @@ from evenhand.engine.hardware import Hardware
 from evenhand.engine.inference import embed
 from evenhand.engine.step import Step
 from evenhand.engine.world import ALONE, World
-from evenhand.errors import DivergenceError, SettingsError
+from evenhand.errors import DivergenceError
 from evenhand.nets.network import Network
-from evenhand.progress import SILENT, Advance, Progress
+from evenhand.progress import SILENT, Progress
 from evenhand.store.checkpoints import Checkpoint, Checkpoints, fingerprint
 
 # Looking at the loss makes the host wait for a GPU, so it is done only this often.
 STEPS_PER_LOOK = 25
 FEATURES_PER_CHECKPOINT = 512
+_LOWER_IN_TRAINING = (
+    "Nothing of this task was saved. Lower recipe.batch_size, or train fewer blocks with "
+    "recipe.unfreeze."
+)
 
 
 @dataclass
@@ -42,23 +48,25 @@ class Engine:
     progress: Progress = SILENT
     feature_cache: Checkpoints | None = None  # if not among the checkpoints
     world: World = ALONE
+    callbacks: Sequence[Callback] = ()
     seconds_resumed: float = field(default=0.0, init=False)  # of training found in checkpoints
 
     def run(self, plan: Plan, task: Task, state: State, data: Examples) -> None:
         for network in state.networks.values():
             self.hardware.place(network)
         state.networks[TEACHER] = deepcopy(state.model)
-        bench = Workbench(state, task, data, partial(self.features, state))
+        context = EditContext(state, task, data, partial(self.features, state))
         for index, stage in enumerate(plan):
             position = (self.seed, task.number, index)
             if isinstance(stage, Train):
-                with _explaining_memory():
-                    self._train(stage, bench, position)
+                with explaining_memory("training", _LOWER_IN_TRAINING):
+                    self._train(stage, context, position)
             else:
                 with self.hardware.seeded(*position), torch.no_grad():
-                    stage(bench)
+                    stage(context)
                 self.hardware.place(state.model)
         del state.networks[TEACHER]
+        state.statistics.grow_to(task.n_classes)
 
     def features(self, state: State, examples: Examples, network: str = MODEL) -> Tensor:
         if examples.features is not None:
@@ -75,7 +83,7 @@ class Engine:
         facts = (self.hardware, _identity(network, "backbone"))
         features = torch.empty(len(examples), network.backbone.width)
         with self.progress.track("features", len(examples)) as advance:
-            for rows in _by_class_in_chunks(examples.labels):
+            for rows in _by_class_in_chunks(examples):
                 chunk = examples[rows]
                 assert chunk.pixels is not None
                 key, started = fingerprint(facts, [chunk.ids]), time.monotonic()
@@ -90,75 +98,85 @@ class Engine:
                 features[rows] = done.tensors["features"].cpu()
         return replace(examples, features=features)
 
-    def _train(self, stage: Train, bench: Workbench, position: tuple[int, ...]) -> None:
-        state, task, schedule = bench.state, bench.task, stage.schedule
+    def _train(self, stage: Train, context: EditContext, position: tuple[int, ...]) -> None:
+        state, task, schedule = context.state, context.task, stage.schedule
         with self.hardware.seeded(*position, "pool"):
-            examples = stage.pool(bench.data, state.memory)
+            examples = stage.pool(context.data, state.memory)
             fresh = torch.tensor(task.fresh)[examples.labels]
             steps, batch_size = stage.sampler(fresh, schedule).shape
         if schedule.unfreeze == 0 and not stage.needs_teacher:
-            examples = replace(examples, features=bench.features(examples))
+            examples = replace(examples, features=context.features(examples))
         counts, share = examples.counts(task.n_classes), self.world.share(batch_size)
-        step = Step(stage, state, counts, task.n_old, self.hardware, share)
+        on_features = examples.features is not None
+        step = Step(stage, state, counts, task.n_old, self.hardware, share, on_features=on_features)
 
         networks = [step.student] if step.teacher is None else [step.student, step.teacher]
         facts = (stage, position, task.n_old, self.hardware, [_identity(n) for n in networks])
-        key = fingerprint(facts, [examples.ids, examples.labels, *state.extras.values()])
+        columns = map(examples.column, examples.columns)
+        tensors = [examples.ids, examples.labels, *columns, *state.statistics.tensors()]
+        key = fingerprint(facts, tensors)
         with self.world.holding(self.checkpoints.claim(key)):
             done = self.world.once(partial(self.checkpoints.load, key)) or Checkpoint(0, 0.0, {})
             step.restore(done.tensors)
             self.seconds_resumed += done.seconds
             started = time.monotonic() - done.seconds
-            epochs = range(done.epochs, schedule.epochs)
-            with self.progress.track(f"{stage.role} stage", len(epochs) * steps) as advance:
+            begun = StageStarted(task.number, stage.role, schedule.epochs, done.epochs, steps)
+            with self._reporting(begun) as report:
                 feed, fast = DeviceFeed(examples, fresh, step), fastest(step)
-                for epoch in epochs:
-                    self._epoch(fast, feed, task, position, epoch, advance)
+                for epoch in range(done.epochs, schedule.epochs):
+                    ended = self._epoch(fast, feed, begun, position, epoch, report)
                     reached = Checkpoint(epoch + 1, time.monotonic() - started, step.tensors())
                     self.world.once(partial(self.checkpoints.save, key, reached))
+                    report(ended)
+
+    @contextmanager
+    def _reporting(self, begun: StageStarted) -> Iterator[Callback]:
+        with progress_bar(self.progress, begun) as bar:
+
+            def report(event: Event) -> None:
+                for callback in (bar, *self.callbacks) if self.world.leads else ():
+                    callback(event)
+
+            report(begun)
+            yield report
 
     def _epoch(
         self,
         fast: Step | RecordedStep,
         feed: DeviceFeed,
-        task: Task,
+        begun: StageStarted,
         position: tuple[int, ...],
         epoch: int,
-        advance: Advance,
-    ) -> None:
+        report: Callback,
+    ) -> EpochEnded:
         step, stage, schedule = feed.step, feed.step.stage, feed.step.stage.schedule
-        where = f"epoch {epoch + 1}/{schedule.epochs}"
-        total = torch.zeros((), device=self.hardware.device)
+        where = f"epoch {epoch + 1}/{schedule.epochs} of task {begun.task}"
+        total, parts = torch.zeros((), device=self.hardware.device), dict[str, Tensor]()
         with self.hardware.seeded(*position, epoch):
             order = step.share.of(stage.sampler(feed.fresh, schedule))
             # Every process draws the same order, and then its own augmentation.
             own = self.hardware.seeded(*position, epoch, self.world.rank)
             with nullcontext() if self.world.leads else own:
+                columns = feed.columns(order)
                 for taken, given in enumerate(stage.views(feed, order)):
-                    total += fast(given, schedule.lr_at(epoch + taken / len(order)), epoch)
+                    step.set_columns(next(columns, {}))
+                    total += fast(given, lr := schedule.lr_at(epoch + taken / len(order)), epoch)
+                    parts = {name: parts.get(name, 0) + part for name, part in step.losses.items()}
                     if taken % STEPS_PER_LOOK == 0:
-                        _require_finite([total], task, where)
-                        note = f"{where}, loss {total.item() / (taken + 1):.3f}"
-                    advance(1, note)
-        self.world.average(step.student.buffers())
-        _require_finite([total, *step.tensors().values()], task, where)
+                        _require_finite([total], where)
+                        so_far = total.item() / (taken + 1)
+                    report(StepEnded(begun, epoch + 1, lr, so_far))
+        means = {name: part * step.share.weight / len(order) for name, part in parts.items()}
+        self.world.average([*step.student.buffers(), *means.values()])
+        _require_finite([total, *step.tensors().values()], where)
+        losses = {name: mean.item() for name, mean in means.items()}
+        return EpochEnded(begun, epoch + 1, lr, total.item() / len(order), losses)
 
 
-@contextmanager
-def _explaining_memory() -> Iterator[None]:
-    try:
-        yield
-    except (torch.OutOfMemoryError, MemoryError) as error:
-        raise SettingsError(
-            "The device ran out of memory. Nothing of this task was saved. Lower "
-            "recipe.batch_size, or train fewer blocks with recipe.unfreeze."
-        ) from error
-
-
-def _by_class_in_chunks(labels: Tensor) -> list[Tensor]:
+def _by_class_in_chunks(examples: Examples) -> list[Tensor]:
     """Positions, grouped so that a chunk is the same whichever other classes come with it."""
-    classes = labels.argsort(stable=True).split(labels.bincount().tolist())
-    return [chunk for rows in classes if len(rows) for chunk in rows.split(FEATURES_PER_CHECKPOINT)]
+    classes = (rows for _, rows in examples.rows_by_class())
+    return [chunk for rows in classes for chunk in rows.split(FEATURES_PER_CHECKPOINT)]
 
 
 def _identity(network: Network, part: str = "") -> str:
@@ -168,10 +186,10 @@ def _identity(network: Network, part: str = "") -> str:
     return fingerprint((structure, network.preprocessing), weights)
 
 
-def _require_finite(tensors: list[Tensor], task: Task, where: str) -> None:
+def _require_finite(tensors: list[Tensor], where: str) -> None:
     if not torch.stack([tensor.isfinite().all() for tensor in tensors]).all():
         raise DivergenceError(
-            f"Training diverged in {where} of task {task.number}: the loss or a weight is not "
+            f"Training diverged in {where}: the loss or a weight is not "
             "finite. Nothing of this task was saved. Lower the learning rate: --set recipe.lr, or "
             "recipe.first.lr or method.lr where those are in use. --dry-run shows each stage's."
         )

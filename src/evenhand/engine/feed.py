@@ -20,14 +20,23 @@ class DeviceFeed:
     def __init__(self, examples: Examples, fresh: Tensor, step: Step) -> None:
         self.step, self.device = step, step.hardware.device
         self.labels, self.fresh = examples.labels.to(self.device), fresh
+        self.on_features = examples.features is not None
+        self._columns = {name: examples.column(name).to(self.device) for name in examples.columns}
         self.resident: Tensor | None = None
         if examples.features is not None:
             self.resident = examples.features.to(self.device)
             return
         assert examples.pixels is not None
         self.pixels = examples.pixels
-        if step.hardware.has_room_for(len(examples) * self.pixels[torch.tensor([0])].numel()):
+        if step.hardware.has_room_for(
+            len(examples) * self.pixels[torch.arange(0)].shape[1:].numel()
+        ):
             self.resident = read_all(self.pixels).to(self.device)
+
+    def columns(self, order: Tensor) -> Iterator[dict[str, Tensor]]:
+        """Each step's rows of the examples' columns, once for each copy that its views make."""
+        for rows in order.to(self.device).repeat(1, self.step.stage.views.copies):
+            yield {name: values[rows] for name, values in self._columns.items()}
 
     def augment(self, inputs: Tensor) -> Tensor:
         return self.step.augment(inputs)

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from evenhand.core.feeding import Shown
+from evenhand.core.feeding import Minibatch
 from evenhand.engine.step import Step
 from evenhand.errors import EvenhandWarning
-from evenhand.nets.checkpoints import cause
+from evenhand.nets._pretrained_files import cause
 
 Work = Callable[[], Tensor]
 # Records the work, whether or not it runs it, and returns a function that does it again.
@@ -28,12 +28,12 @@ class RecordedStep:
 
     def __init__(self, step: Step, record: Recorder) -> None:
         self.step, self.record = step, record
-        self.slots: Shown | None = None  # the recording reads its batch from these tensors
+        self.slots: Minibatch | None = None  # the recording reads its batch from these tensors
         self.replay: Work | None = None
 
-    def __call__(self, given: Shown, lr: float, epoch: int = 0) -> Tensor:
+    def __call__(self, given: Minibatch, lr: float, epoch: int = 0) -> Tensor:
         if self.slots is None:
-            self.slots = Shown(*(part if part is None else part.clone() for part in given))  # type: ignore[arg-type]
+            self.slots = Minibatch(*(part if part is None else part.clone() for part in given))  # type: ignore[arg-type]
             self.replay = self._checked_recording(self.slots)
         if self.replay is None:
             return self.step(given, lr, epoch)
@@ -43,7 +43,7 @@ class RecordedStep:
         self.step.schedule(lr, epoch)
         return self.replay()
 
-    def _checked_recording(self, slots: Shown) -> Work | None:
+    def _checked_recording(self, slots: Minibatch) -> Work | None:
         step = self.step
         start = {name: tensor.detach().clone() for name, tensor in step.tensors().items()}
 

@@ -13,10 +13,16 @@ PIXELS_PER_BATCH = {"cpu": 64 * 32 * 32, "cuda": 128 * 224 * 224}
 
 
 @torch.no_grad()
-def embed(network: Network, pixels: Pixels, hardware: Hardware, advance: Advance) -> Tensor:
+def embed(
+    network: Network,
+    pixels: Pixels,
+    hardware: Hardware,
+    advance: Advance,
+    batch_size: int | None = None,
+) -> Tensor:
     """The backbone's features of un-augmented images, in fp32 on the device."""
     network.eval()
-    size = max(8, PIXELS_PER_BATCH[hardware.device.type] // network.preprocessing.size**2)
+    size = batch_size or _batch_size(network, hardware)
     features = torch.empty(len(pixels), network.backbone.width, device=hardware.device)
     with hardware.autocast():
         for start in range(0, len(pixels), size):
@@ -25,3 +31,7 @@ def embed(network: Network, pixels: Pixels, hardware: Hardware, advance: Advance
             features[start : start + size] = network.backbone(images)[0]
             advance(len(rows))
     return features
+
+
+def _batch_size(network: Network, hardware: Hardware) -> int:
+    return max(8, PIXELS_PER_BATCH[hardware.device.type] // network.preprocessing.size**2)

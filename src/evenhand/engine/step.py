@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from evenhand.core import Batch, State, Train
-from evenhand.core.feeding import Shown
+from evenhand.core.feeding import Minibatch
 from evenhand.engine.hardware import Hardware
 from evenhand.engine.optimisers import optimiser_for
 from evenhand.engine.world import WHOLE, Share
@@ -26,11 +26,16 @@ class Step:
         n_old: int,
         hardware: Hardware,
         share: Share = WHOLE,
+        *,
+        on_features: bool = False,
     ) -> None:
         self.stage, self.n_old, self.hardware = stage, n_old, hardware
+        self.on_features = on_features  # whether inputs are a frozen backbone's, and not pixels
         self.share, self.epoch = share, torch.zeros((), device=hardware.device)
         self.counts = counts.to(hardware.device, torch.float32)
-        self.extras = {name: extra.to(hardware.device) for name, extra in state.extras.items()}
+        self.statistics = state.statistics.on(hardware.device)
+        self.columns: dict[str, Tensor] = {}
+        self.losses: dict[str, Tensor] = {}  # the parts of the last step's loss
         self.student = state.model
         self.teacher = None
         if stage.needs_teacher:
@@ -40,7 +45,7 @@ class Step:
         self.weights = _unfreeze(self.student, stage)
         self.optimiser = optimiser_for(self.weights, stage.schedule, hardware.device)
 
-    def __call__(self, given: Shown, lr: float, epoch: int = 0) -> Tensor:
+    def __call__(self, given: Minibatch, lr: float, epoch: int = 0) -> Tensor:
         """Returns the loss."""
         self.schedule(lr, epoch)
         return self.run(given)
@@ -51,19 +56,40 @@ class Step:
         for group in self.optimiser.param_groups:
             group["lr"].fill_(lr * group["lr_scale"])
 
-    def run(self, given: Shown) -> Tensor:
-        shown = self.stage.views.change(given, self.augment)
-        inputs, taught, neighbours = self._prepare(shown.inputs), None, None
+    def set_columns(self, columns: Mapping[str, Tensor]) -> None:
+        """The next batch's rows of each column, copied so that a recording follows them too."""
+        for name, rows in columns.items():
+            if name in self.columns:
+                self.columns[name].copy_(rows)
+            else:
+                self.columns[name] = rows.clone()
+
+    def run(self, given: Minibatch) -> Tensor:
+        view = self.stage.views.change(given, self.augment)
+        inputs, taught, neighbours = self._prepare(view.inputs), None, None
         with torch.no_grad():
             if self.teacher is not None:
                 taught = self._forward(self.teacher, inputs)
-            if shown.neighbours is not None:
-                neighbours = self._forward(self.student, self._prepare(shown.neighbours))
-        known = (shown.labels, self.counts, self.n_old, taught, neighbours, self.extras, self.epoch)
+            if view.neighbours is not None:
+                neighbours = self._forward(self.student, self._prepare(view.neighbours))
+        self.losses = {}
 
         def backward() -> Tensor:
-            outputs = self._forward(self.student, inputs)
-            loss = self.stage.objective(Batch(self.student, outputs, *known))
+            batch = Batch(
+                network=self.student,
+                student=self._forward(self.student, inputs),
+                labels=view.labels,
+                counts=self.counts,
+                n_old=self.n_old,
+                teacher_outputs=taught,
+                neighbours=neighbours,
+                epoch=self.epoch,
+                columns=self.columns,
+                statistics=self.statistics.modules,
+                extras=self.statistics,
+            )
+            loss = self.stage.objective(batch)
+            self.losses = self.losses or batch.losses  # of the first pass, if there are several
             return self.share.backward(loss, self.weights.values())
 
         with torch.enable_grad():
@@ -73,7 +99,7 @@ class Step:
         return loss
 
     def augment(self, inputs: Tensor) -> Tensor:
-        if inputs.dtype != torch.uint8:
+        if self.on_features:
             return inputs
         return augment(inputs, self.stage.schedule.augment, self.student.preprocessing.size)
 
@@ -83,10 +109,10 @@ class Step:
         return self._forward(self.teacher, self._prepare(inputs)).features
 
     def _prepare(self, inputs: Tensor) -> Tensor:
-        return self.student.normalise(inputs) if inputs.dtype == torch.uint8 else inputs
+        return inputs if self.on_features else self.student.normalise(inputs)
 
     def _forward(self, network: Network, inputs: Tensor) -> Outputs:
-        if inputs.ndim == 2:
+        if self.on_features:
             return network.classify(inputs)
         with self.hardware.autocast():
             return network(inputs)

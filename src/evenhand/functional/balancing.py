@@ -16,11 +16,12 @@ def fit_balance(
     deviations of their normal priors. Each class weighs the same, and one with no example is left
     out. The priors keep the fit finite when every example is already right.
 
-    >>> scores = torch.tensor([[1.0, 3.0], [-1.0, 5.0]])  # class 1 has a head start of 4
-    >>> second = torch.tensor([[0.0], [1.0]])
-    >>> scale, offsets = fit_balance(scores, torch.tensor([0, 1]), second, torch.tensor([5.0]))
-    >>> (scale * scores + offsets).argmax(dim=1)
-    tensor([0, 1])
+    Examples:
+        >>> scores = torch.tensor([[1.0, 3.0], [-1.0, 5.0]])  # class 1 has a head start of 4
+        >>> second, spread = torch.tensor([[0.0], [1.0]]), torch.tensor([5.0])
+        >>> scale, offsets = fit_balance(scores, torch.tensor([0, 1]), second, spread)
+        >>> (scale * scores + offsets).argmax(dim=1)
+        tensor([0, 1])
     """
     scores, groups = scores.detach().double(), groups.to(scores.device, torch.float64)
     present, targets, counts = targets.unique(return_inverse=True, return_counts=True)

@@ -16,8 +16,9 @@ Counts = Tensor | Sequence[float]
 def log_prior(counts: Counts) -> Tensor:
     """log p(c), where p(c) is class c's share of the training examples (NeCa, Eq. 3).
 
-    >>> log_prior([1, 3]).exp()
-    tensor([0.2500, 0.7500])
+    Examples:
+        >>> log_prior([1, 3]).exp()
+        tensor([0.2500, 0.7500])
     """
     sizes = _sizes(counts)
     return (sizes / sizes.sum()).log()
@@ -30,8 +31,9 @@ def calibrated_cross_entropy(
 
     A class with a count of zero drops out of the softmax, and must not be among the targets.
 
-    >>> calibrated_cross_entropy(torch.zeros(1, 2), torch.tensor([0]), counts=[1, 3])  # log 4
-    tensor(1.3863)
+    Examples:
+        >>> calibrated_cross_entropy(torch.zeros(1, 2), torch.tensor([0]), [1, 3])  # log 4
+        tensor(1.3863)
     """
     if len(counts) != logits.shape[-1]:
         raise ValueError(f"There are {logits.shape[-1]} logits but {len(counts)} counts.")
@@ -46,8 +48,9 @@ def additive_margins(counts: Counts, n_old: int, lam: float = 0.2) -> Tensor:
     β_c = log[(|M| + λ·|D|) / m_c] for an old class of m_c exemplars, and 0 for a new class.
     The paper prints a minus sign before the logarithm, but its text and code have β_c > 0.
 
-    >>> additive_margins([10, 10, 400], n_old=2)  # log[(20 + 80) / 10]
-    tensor([2.3026, 2.3026, 0.0000])
+    Examples:
+        >>> additive_margins([10, 10, 400], n_old=2)  # log[(20 + 80) / 10]
+        tensor([2.3026, 2.3026, 0.0000])
     """
     old, new = _split(counts, n_old)
     return torch.cat([((old.sum() + lam * new.sum()) / old).log(), torch.zeros_like(new)])
@@ -58,8 +61,9 @@ def multiplicative_scales(counts: Counts, n_old: int, exponent: float = 1.0) -> 
 
     α_c = (m_c / n)^exponent for an old class, where n is the mean size of a new one, else 1.
 
-    >>> multiplicative_scales([10, 100, 300], n_old=1)
-    tensor([0.0500, 1.0000, 1.0000])
+    Examples:
+        >>> multiplicative_scales([10, 100, 300], n_old=1)
+        tensor([0.0500, 1.0000, 1.0000])
     """
     old, new = _split(counts, n_old)
     if not len(new):
@@ -70,8 +74,9 @@ def multiplicative_scales(counts: Counts, n_old: int, exponent: float = 1.0) -> 
 def effective_weights(counts: Counts, beta: float) -> Tensor:
     """FOSTER's class weights ω_c ∝ (1 − β)/(1 − β^n_c), with a mean of one.
 
-    >>> effective_weights([1, 2], beta=0.5)
-    tensor([1.2000, 0.8000])
+    Examples:
+        >>> effective_weights([1, 2], beta=0.5)
+        tensor([1.2000, 0.8000])
     """
     weights = (1 - beta) / (1 - beta ** _sizes(counts))
     return weights / weights.mean()

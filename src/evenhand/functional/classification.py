@@ -14,6 +14,10 @@ def margin_ranking(
 
     The mean of max(0, margin − cos_y + cos_k) over each old example and its `negatives` highest
     new classes k. It is 0 for a batch without old examples.
+
+    Examples:
+        >>> margin_ranking(torch.tensor([[0.7, 0.4]]), torch.tensor([0]), n_old=1)
+        tensor(0.2000)
     """
     hardest = cosines[:, n_old:].topk(min(negatives, cosines.shape[1] - n_old)).values
     hinges = (margin - cosines.gather(1, targets[:, None]) + hardest).relu()
@@ -27,6 +31,10 @@ def nca_loss(logits: Tensor, targets: Tensor) -> Tensor:
 
     With u = z − max z, the mean of −u_y + log(1 + Σ_{c≠y} exp u_c). For an example that is
     classified correctly this is cross-entropy.
+
+    Examples:
+        >>> nca_loss(torch.zeros(1, 2), torch.tensor([0]))  # log 2
+        tensor(0.6931)
     """
     shifted = logits - logits.amax(dim=1, keepdim=True)
     own = shifted.gather(1, targets[:, None]).squeeze(1)
@@ -41,6 +49,10 @@ def sigmoid_distillation(
     The teacher's sigmoids are the targets of its classes, and the one-hot label those of the rest.
     The binary cross-entropy is summed over classes, so that its scale does not change with their
     number. The paper's learning rate of 2 is for this loss divided by 100.
+
+    Examples:
+        >>> sigmoid_distillation(torch.zeros(1, 2), torch.tensor([1]), torch.zeros(1, 1))
+        tensor(1.3863)
     """
     wanted = torch.zeros_like(logits).scatter(1, targets[:, None], 1.0)
     if teacher_logits is not None:
@@ -49,7 +61,12 @@ def sigmoid_distillation(
 
 
 def separated_softmax(logits: Tensor, targets: Tensor, n_old: int) -> Tensor:
-    """SS-IL's loss (Ahn et al., ICCV 2021): each example competes within its group, old or new."""
+    """SS-IL's loss (Ahn et al., ICCV 2021): each example competes within its group, old or new.
+
+    Examples:
+        >>> separated_softmax(torch.tensor([[0.0, 0.0, 9.0]]), torch.tensor([0]), n_old=2)
+        tensor(0.6931)
+    """
     old = torch.arange(logits.shape[1], device=logits.device) < n_old
     return F.cross_entropy(
         logits.masked_fill(old != (targets < n_old)[:, None], -torch.inf), targets
@@ -57,7 +74,12 @@ def separated_softmax(logits: Tensor, targets: Tensor, n_old: int) -> Tensor:
 
 
 def joint_prediction(logits: Tensor, neighbour_logits: Tensor) -> Tensor:
-    """DDE's log[½·softmax(z) + ½·mean softmax(z′)] (Hu et al., CVPR 2021), for z′ of N×k×C."""
+    """DDE's log[½·softmax(z) + ½·mean softmax(z′)] (Hu et al., CVPR 2021), for z′ of N×k×C.
+
+    Examples:
+        >>> joint_prediction(torch.zeros(1, 2), torch.tensor([[[9.0, -9.0]]])).exp()
+        tensor([[0.7500, 0.2500]])
+    """
     theirs = neighbour_logits.detach().log_softmax(dim=2).logsumexp(dim=1)
     theirs = theirs - math.log(neighbour_logits.shape[1])
     return logits.log_softmax(dim=1).logaddexp(theirs) - math.log(2)
@@ -68,6 +90,10 @@ def class_decorrelation(features: Tensor, targets: Tensor) -> Tensor:
 
     Z_c holds class c's unit features, standardised by column. The mean square of Z_cᵀZ_c off its
     diagonal is summed over the classes with two examples or more, and divided by their examples.
+
+    Examples:
+        >>> class_decorrelation(torch.eye(2), torch.tensor([0, 0]))
+        tensor(0.5000)
     """
     same = (targets[:, None] == targets).to(features.dtype)
     sizes, width = same.sum(dim=1, keepdim=True), features.shape[1]

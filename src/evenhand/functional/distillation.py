@@ -13,8 +13,9 @@ def distillation(logits: Tensor, teacher_logits: Tensor, temperature: float = 2.
 
     The student's further columns are ignored, and there is no τ² factor.
 
-    >>> distillation(torch.tensor([[0.0, 0.0, 9.0]]), torch.zeros(1, 2))  # log 2
-    tensor(0.6931)
+    Examples:
+        >>> distillation(torch.tensor([[0.0, 0.0, 9.0]]), torch.zeros(1, 2))  # log 2
+        tensor(0.6931)
     """
     wanted = (teacher_logits.detach() / temperature).softmax(dim=1)
     return F.cross_entropy(logits[:, : wanted.shape[1]] / temperature, wanted)
@@ -26,6 +27,10 @@ def task_distillation(
     """The sum of `distillation` over tasks, each with a softmax of its own (EEIL, SS-IL).
 
     `boundaries` holds the number of classes after each of the teacher's tasks.
+
+    Examples:
+        >>> task_distillation(torch.zeros(1, 5), torch.zeros(1, 4), boundaries=[2, 4])  # 2·log 2
+        tensor(1.3863)
     """
     blocks = [slice(start, end) for start, end in pairwise([0, *boundaries]) if end > start]
     losses = [distillation(logits[:, b], teacher_logits[:, b], temperature) for b in blocks]
@@ -35,12 +40,22 @@ def task_distillation(
 def balanced_distillation(
     logits: Tensor, teacher_logits: Tensor, weights: Tensor, temperature: float = 2.0
 ) -> Tensor:
-    """FOSTER's compression: `distillation` towards ω·softmax(z′/τ), renormalised."""
+    """FOSTER's compression: `distillation` towards ω·softmax(z′/τ), renormalised.
+
+    Examples:
+        >>> balanced_distillation(torch.zeros(1, 2), torch.zeros(1, 2), torch.tensor([3.0, 1.0]))
+        tensor(0.6931)
+    """
     return distillation(logits, teacher_logits + temperature * weights.log(), temperature)
 
 
 def feature_distillation(features: Tensor, teacher_features: Tensor) -> Tensor:
-    """The mean of 1 − cos(f, f′): UCIR's less-forget term, and PODNet's flat term."""
+    """The mean of 1 − cos(f, f′): UCIR's less-forget term, and PODNet's flat term.
+
+    Examples:
+        >>> feature_distillation(torch.tensor([[1.0, 0.0]]), torch.tensor([[0.0, 2.0]]))
+        tensor(1.)
+    """
     return (1 - F.cosine_similarity(features, teacher_features.detach())).mean()
 
 
@@ -49,6 +64,11 @@ def pooled_distillation(maps: Sequence[Tensor], teacher_maps: Sequence[Tensor]) 
 
     Each squared map is summed along its width and along its height. The loss is the mean distance
     between the student's and the teacher's unit vectors of those sums.
+
+    Examples:
+        >>> maps = [torch.ones(1, 2, 4, 4)]
+        >>> pooled_distillation(maps, [2 * maps[0]])  # the scale does not count
+        tensor(0.)
     """
     distances = [
         torch.linalg.vector_norm(_profile(ours) - _profile(theirs.detach()), dim=1).mean()

@@ -11,8 +11,9 @@ def herd(features: Tensor, count: int) -> Tensor:
 
     Rows are normalised first. The best come first, so a prefix is the choice for a smaller count.
 
-    >>> herd(torch.tensor([[1.0, 0.0], [1.0, 1.0], [0.0, 1.0]]), 1)
-    tensor([1])
+    Examples:
+        >>> herd(torch.tensor([[1.0, 0.0], [1.0, 1.0], [0.0, 1.0]]), 1)
+        tensor([1])
     """
     units = F.normalize(features.float())
     mean = units.mean(dim=0)

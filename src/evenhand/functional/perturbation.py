@@ -15,11 +15,12 @@ def perturbed_weights(model: nn.Module, rho: float = 0.05) -> Iterator[None]:
     on entry, so the optimiser steps with the second one. Buffers are put back too, so batch norm
     counts the batch once.
 
-    >>> model, inputs = nn.Linear(2, 1), torch.ones(4, 2)
-    >>> model(inputs).square().mean().backward()
-    >>> with perturbed_weights(model, rho=0.05):
-    ...     model(inputs).square().mean().backward()
-    >>> torch.optim.SGD(model.parameters(), lr=0.1).step()
+    Examples:
+        >>> model, inputs = nn.Linear(2, 1), torch.ones(4, 2)
+        >>> model(inputs).square().mean().backward()
+        >>> with perturbed_weights(model, rho=0.05):
+        ...     model(inputs).square().mean().backward()
+        >>> torch.optim.SGD(model.parameters(), lr=0.1).step()
     """
     gradients = {weight: weight.grad for weight in model.parameters() if weight.grad is not None}
     if not gradients:

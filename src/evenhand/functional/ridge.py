@@ -12,8 +12,9 @@ def ridge_weights(
     Without `lam`, λ is the one with the least generalised cross-validation error (Golub, Heath and
     Wahba, 1979), from 10⁻³ to 10² times G's mean eigenvalue.
 
-    >>> ridge_weights(torch.tensor([[3.0]]), torch.tensor([[2.0]]), count=3, energy=3, lam=1)
-    tensor([[0.5000]])
+    Examples:
+        >>> ridge_weights(torch.tensor([[3.0]]), torch.tensor([[2.0]]), count=3, energy=3, lam=1)
+        tensor([[0.5000]])
     """
     if lam is not None:
         return torch.linalg.solve(gram + lam * torch.eye(len(gram)).to(gram), cross)

@@ -8,14 +8,13 @@ import torch
 
 from evenhand.config.overrides import Overrides
 from evenhand.core import MODEL, Replay, State
-from evenhand.data.examples import Examples
+from evenhand.core._class_table import ClassTable
 from evenhand.data.ingest import Ingested
 from evenhand.engine import Engine
 from evenhand.errors import DataError, EvenhandWarning, SettingsError, unknown
-from evenhand.learner.lesson import foresee, labelled, withhold
-from evenhand.nets.adoption import load_classifier
-from evenhand.nets.checkpoints import listed
-from evenhand.nets.heads import LinearHead
+from evenhand.learner._training import labelled, task_from_labels, withhold
+from evenhand.nets._classifier import load_classifier
+from evenhand.nets._pretrained_files import listed
 from evenhand.nets.network import Network
 from evenhand.parts.memory import Remember
 from evenhand.strategy import Strategy
@@ -26,9 +25,7 @@ def adopted_state(strategy: Strategy, weights: Path, classes: Sequence[str]) -> 
     """The user's classifier under the method's head, with no exemplars yet."""
     method, recipe = strategy.method, strategy.recipe
     head = method.head(1, recipe)
-    if not (
-        isinstance(method, Replay) and method.readout == "cnn" and isinstance(head, LinearHead)
-    ):
+    if not (isinstance(method, Replay) and method.predicts_by == "cnn" and head.has_bias):
         raise SettingsError(
             f"{method.name} cannot go on from a classifier: that takes a method with exemplars "
             "that predicts by a linear head. Use one such as neca, wa or er."
@@ -45,8 +42,9 @@ def adopted_state(strategy: Strategy, weights: Path, classes: Sequence[str]) -> 
             f"{weights} has {len(weight)} outputs, and there are {len(classes)} class names. "
             "Give one name for each output, in their order."
         )
-    network.head.load_state_dict({"weight": weight, "bias": bias}, strict=False)
-    return State({MODEL: network}, classes=tuple(classes))
+    network.head.set_rows(torch.arange(len(weight)), weight)
+    network.head.add_to_logits(bias)
+    return State({MODEL: network}, class_table=ClassTable().add(classes))
 
 
 def require_every_class(classes: Sequence[str], labels: Sequence[str]) -> None:
@@ -75,10 +73,11 @@ def remember(strategy: Strategy, state: State, images: Ingested, engine: Engine)
         )
     given = engine.with_features(state, labelled(images, state.classes))
     data = withhold(strategy, state, given, engine.hardware)
-    task = foresee(strategy, state, [state.classes[label] for label in data.labels.tolist()])
+    task = task_from_labels(
+        strategy, state, [state.classes[label] for label in data.labels.tolist()]
+    )
     engine.run([Remember(strategy.method.selection, task.quota)], task, state, data)
-    state.boundaries = (len(state.classes),)
-    state.seen = Examples(given.labels, given.ids)
+    state.class_table, state.images = state.class_table.end_task(), state.images.add(given)
 
 
 def suited_defaults(strategy: Strategy, state: State) -> Overrides:

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from evenhand.data.examples import Examples
 from evenhand.functional import perturbed_weights
-from evenhand.nets.heads import CosineHead, LinearHead
 from evenhand.nets.network import Network
+from evenhand.parts._nearest_mean import NearestMean
 from evenhand.parts.edits import mean_direction
 
 RADII = (0.01, 0.02, 0.05, 0.1)
@@ -32,9 +32,7 @@ class Diagnosis:
 
 @torch.no_grad()
 def head_norms(network: Network) -> list[float]:
-    if isinstance(head := network.head, CosineHead):
-        return torch.cat([head.old, head.new]).norm(dim=2).mean(dim=1).tolist()
-    return head.weight.norm(dim=1).tolist() if isinstance(head, LinearHead) else []
+    return network.head.row_norms().tolist()
 
 
 @torch.no_grad()
@@ -48,17 +46,18 @@ def mean_logits(
 
 def feature_shift(network: Network, features: Tensor, labels: Tensor) -> list[float | None]:
     """The distance between the two mean directions, which lies between 0 and 2."""
+    nearest = network.get(NearestMean)
     return [
         (mean - mean_direction(features[labels == label])).norm().item()
         if label in labels
         else None
-        for label, mean in enumerate(network.means)
+        for label, mean in enumerate(() if nearest is None else nearest.means)
     ]
 
 
 def sharpness(network: Network, images: Examples, features: Tensor | None) -> dict[str, float]:
     """On a fixed sample of `images`. With `features`, the backbone is frozen and stays put."""
-    network, device = deepcopy(network).eval(), network.offset.device
+    network, device = deepcopy(network).eval(), network.mean.device
     chosen = images.ids.argsort(stable=True)[:SHARPNESS_IMAGES]
 
     def loss_of(rows: Tensor) -> Tensor:

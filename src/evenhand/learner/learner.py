@@ -3,25 +3,26 @@
 import os
 import time
 import warnings
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Self, Unpack
 
+from evenhand._events import Callback
+from evenhand._out_of_memory import explaining_memory
 from evenhand.config import Runtime
 from evenhand.config.options import Options, layers
 from evenhand.core import MODEL, State
 from evenhand.core.describe import describe
 from evenhand.data.names import class_list
-from evenhand.data.sources import Data, Inputs
+from evenhand.data.sources import Data, Inputs, open_unlabelled
 from evenhand.engine import Engine, Hardware, World
 from evenhand.errors import EvenhandWarning, ModelError, SettingsError
 from evenhand.export import export
+from evenhand.learner._training import blank_state, learn_task, task_from_labels
 from evenhand.learner.adoption import adopted_state, remember, require_every_class, suited_defaults
 from evenhand.learner.evaluation import Evaluation
-from evenhand.learner.lesson import blank_state, foresee, teach
 from evenhand.learner.prediction import Prediction
 from evenhand.learner.predictor import Predictor
 from evenhand.learner.reading import Reader
@@ -38,11 +39,23 @@ PathLike = str | os.PathLike[str]
 
 
 class Learner:
-    """A classifier that learns classes task by task, kept in the folder `path`.
+    """A classifier that learns classes task by task, kept in a folder.
 
     The folder is the truth: each verb works on its current version, and each update is saved as it
-    ends. The constructor touches nothing, so `learn` on a vacant path starts a model there. Models
-    that are given one `feature_cache` folder compute a frozen backbone's features only once.
+    ends. The constructor touches nothing, so `learn` on a vacant path starts a model there.
+
+    Args:
+        path: The model's folder.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        precision: "fp32", "bf16", or "auto", which trains in bf16 where the hardware has it.
+        progress: Whether to show progress on standard error.
+        feature_cache: Models given one such folder compute a frozen backbone's features only once.
+
+    Examples:
+        >>> model = Learner("other")
+        >>> update = model.learn("photos/march")
+        >>> for found in model.predict("photos/test"):
+        ...     answer = found.path, found.label, found.probability
     """
 
     def __init__(
@@ -73,7 +86,19 @@ class Learner:
         progress: bool | Progress = True,
         **options: Unpack[Options],
     ) -> Self:
-        """Start a model that knows no classes yet."""
+        """Start a model that knows no classes yet.
+
+        Args:
+            path: A new or empty folder.
+            **options: `method`, `backbone`, `image_size`, `epochs`, `memory`, `memory_per_class`
+                and `seed`, as the flags of `evenhand learn`. `settings` takes any dotted key, and
+                `config` a TOML file of them.
+
+        Examples:
+            >>> model = Learner.create("other", method="er+ito", settings={"wc.rho": 0.1})
+            >>> model.version
+            0
+        """
         learner = cls(path, device=device, precision=precision, progress=progress)
         strategy = Strategy.create(*layers(options))
         with learner._writing():
@@ -90,7 +115,12 @@ class Learner:
         precision: str = "auto",
         progress: bool | Progress = True,
     ) -> Self:
-        """Open a saved model, and check its network's files."""
+        """Open a saved model, and check its network's files.
+
+        Examples:
+            >>> Learner.load("shop").version
+            1
+        """
         learner = cls(path, device=device, precision=precision, progress=progress)
         if learner._folder.manifest().version:
             learner._predictor()
@@ -110,10 +140,24 @@ class Learner:
         progress: bool | Progress = True,
         **options: Unpack[Options],
     ) -> Self:
-        """Start from a classifier trained elsewhere, whose architecture is the option `backbone`.
+        """Start from a classifier trained elsewhere. It predicts as before until it learns more.
 
-        `weights` is a file of its state dict, `class_names` are those of its outputs in order, and
-        `exemplars` holds some images of each. It predicts as before until it learns more.
+        Args:
+            path: A new or empty folder.
+            weights: A file of its state dict.
+            class_names: Those of its outputs in order, or a file of them.
+            exemplars: Some images of each class.
+            **options: As for `create`. `backbone` names the classifier's architecture.
+
+        Examples:
+            >>> import timm, torch
+            >>> names = Learner("shop").classes
+            >>> trained = timm.create_model("resnet18", num_classes=len(names))
+            >>> torch.save(trained.state_dict(), "w.pt")
+            >>> model = Learner.adopt(
+            ...     "other", backbone="timm:resnet18", image_size=32, weights="w.pt",
+            ...     class_names=names, exemplars="photos/march",
+            ... )
         """
         learner = cls(path, device=device, precision=precision, progress=progress)
         given = [{"recipe.feature_norm": None}, *layers(options)]
@@ -128,21 +172,37 @@ class Learner:
             images = reader.for_training(source, state.model.preprocessing)
             remember(strategy, state, images, learner._engine(strategy))
             strategy = Strategy.create(suited_defaults(strategy, state), *given)
-            strategy = strategy.seeing(state.model.backbone)
+            strategy = strategy.with_backbone_defaults(state.model.backbone)
             learner._commit(strategy, state)
         return learner
 
     @property
     def version(self) -> int:
-        """The number of the current version, or 0 before the first task."""
+        """The number of the current version, or 0 before the first task.
+
+        Examples:
+            >>> Learner("shop").version, Learner("other").version
+            (1, 0)
+        """
         return self._folder.manifest().version if self._folder.exists() else 0
 
     @property
     def classes(self) -> list[str]:
-        """The class names, in order of arrival."""
+        """The class names, in order of arrival.
+
+        Examples:
+            >>> Learner("other").classes
+            []
+        """
         return list(self._folder.manifest().contents.classes) if self._folder.exists() else []
 
     def info(self) -> Info:
+        """What `evenhand info` shows. It reads no tensors.
+
+        Examples:
+            >>> [each.version for each in Learner("shop").info().history]
+            [1]
+        """
         return Info.of(self._folder)
 
     def learn(
@@ -153,13 +213,28 @@ class Learner:
         max_drop: float | None = None,
         skip_unreadable: bool = False,
         checkpoints: PathLike | None = None,
+        callbacks: Sequence[Callback] = (),
         **options: Unpack[Options],
     ) -> Update:
-        """Learn a path, a `Dataset` or `(images, labels)`, and save the result as a new version.
+        """Learn new classes, or more of known ones, and save the result as a new version.
 
-        `classes` picks some of the data's classes. With `max_drop`, the update is not kept if the
-        old classes lose more points than that. `options` change settings from now on. Models that
-        are given one `checkpoints` folder share any work that is the same for both.
+        Args:
+            data: A folder with one for each class, a CSV or Parquet file, a `Dataset`, or
+                `(images, labels)`.
+            classes: Only these of the data's classes.
+            max_drop: Keep nothing if the old classes lose more points of accuracy than this.
+            skip_unreadable: Go on without the images that cannot be read.
+            checkpoints: Models given one such folder share any training that is the same for both.
+            callbacks: Functions that get each `StageStarted`, `StepEnded` and `EpochEnded`.
+            **options: As for `create`. They change the settings from now on.
+
+        Returns:
+            The update's report on itself.
+
+        Examples:
+            >>> update = Learner("shop").learn("photos/april")
+            >>> update.status, update.version
+            ('learned', 2)
         """
         if max_drop is not None and not max_drop >= 0:
             raise SettingsError(f"Bad --max-drop {max_drop}. Give a number of points, 0 or more.")
@@ -168,16 +243,18 @@ class Learner:
             strategy, reader = self._strategy(options), self._reader(skip_unreadable)
             source = reader.open(data, classes)
             state = self._state(strategy)
-            strategy = strategy.seeing(state.model.backbone)
-            strategy.plan(foresee(strategy, state, source.labels))  # refuse before any work
+            strategy = strategy.with_backbone_defaults(state.model.backbone)
+            strategy.plan(
+                task_from_labels(strategy, state, source.labels)
+            )  # refuse before any work
             if max_drop is not None and state.classes and not len(state.held_back):
                 raise SettingsError(
                     "--max-drop compares accuracy on held-back images, and this model has none. "
                     "Leave it out; recipe.hold_back sets how many later classes get."
                 )
             images = reader.for_training(source, state.model.preprocessing)
-            engine = self._engine(strategy, checkpoints)
-            update = teach(strategy, state, images, engine)
+            engine = self._engine(strategy, checkpoints, callbacks)
+            update = learn_task(strategy, state, images, engine)
             seconds = time.monotonic() - started + engine.seconds_resumed
             update = replace(update, version=self.version, seconds=seconds)
             if max_drop is not None and World.current().once(lambda: update.drop) > max_drop:
@@ -191,26 +268,73 @@ class Learner:
                     EvenhandWarning,
                     stacklevel=2,
                 )
-            World.current().once(partial(self._folder.tidy, keep_pending=True))
             return update
 
     def plan(
         self, data: Data, *, classes: Sequence[str] | None = None, **options: Unpack[Options]
     ) -> list[str]:
-        """The stages that `learn` would run, as lines of text. No image is read."""
+        """The stages that `learn` would run, as lines of text. No image is read.
+
+        Examples:
+            >>> Learner("other").plan("photos/march", method="er")
+            ['Grow', 'Train (main): ...', '  loss: CrossEntropy', 'Remember(...)']
+        """
         strategy = self._strategy(options)
         self._folder.require_own_or_vacant()
         labels = self._reader().open(data, classes).labels
         state = self._state(strategy) if self.version else State({})
-        return list(describe(strategy.plan(foresee(strategy, state, labels))))
+        return list(describe(strategy.plan(task_from_labels(strategy, state, labels))))
 
     def predict(
-        self, images: Inputs, *, top: int = 1, skip_unreadable: bool = False
+        self,
+        images: Inputs,
+        *,
+        top: int = 1,
+        skip_unreadable: bool = False,
+        batch_size: int | None = None,
     ) -> list[Prediction]:
-        """Classify files, folders to any depth, PIL images or arrays."""
+        """Classify images.
+
+        Args:
+            images: Files, folders to any depth, PIL images or arrays: one, or a list of them.
+            top: How many of the likeliest classes to give.
+            skip_unreadable: Go on without the images that cannot be read.
+            batch_size: Images at a time. Lower it if memory runs out.
+
+        Returns:
+            A prediction for each image, in order.
+
+        Examples:
+            >>> first, *rest = Learner("shop").predict("photos/test", top=2)
+            >>> first.label == first.top[0].label
+            True
+        """
+        return list(
+            self.iter_predictions(
+                images, top=top, skip_unreadable=skip_unreadable, batch_size=batch_size
+            )
+        )
+
+    def iter_predictions(
+        self,
+        images: Inputs,
+        *,
+        top: int = 1,
+        skip_unreadable: bool = False,
+        batch_size: int | None = None,
+    ) -> Iterator[Prediction]:
+        """Like `predict`, but give each answer as soon as it is ready, in constant memory.
+
+        An image that cannot be read ends the answers, and the error names every such image.
+
+        Examples:
+            >>> answers = Learner("shop").iter_predictions("photos/test")
+            >>> unsure = [found.path for found in answers if found.probability < 0.5]
+        """
         if top < 1:
             raise SettingsError(f"Bad --top {top}. Give 1 or more.")
-        return self._predictor().predict(images, top, self._reader(skip_unreadable))
+        reader = self._reader(skip_unreadable)
+        return self._predictor().stream(open_unlabelled(images), top, reader, batch_size)
 
     def evaluate(
         self,
@@ -219,19 +343,33 @@ class Learner:
         skip_unreadable: bool = False,
         every_network: bool = False,
         diagnose: bool = False,
+        batch_size: int | None = None,
     ) -> Evaluation:
-        """Accuracy on labelled images. Classes that the model has not learned are left out.
+        """Measure accuracy on labelled images. Classes that it has not learned are left out.
 
-        With `every_network`, those kept beside the model, like FOSTER's boosted one, are read-outs.
-        With `diagnose`, the result's `diagnosis` holds the papers' measures of bias.
+        Args:
+            data: In any form that `learn` takes.
+            skip_unreadable: Go on without the images that cannot be read.
+            every_network: Also score those kept beside the model, like FOSTER's boosted one.
+            diagnose: Also take the papers' measures of bias. This holds every image's features.
+            batch_size: Images at a time. Lower it if memory runs out.
+
+        Examples:
+            >>> result = Learner("shop").evaluate("photos/test")
+            >>> hardest = min(result.per_class, key=result.per_class.get)
         """
         reader = self._reader(skip_unreadable)
-        return self._predictor().evaluate(data, reader, every_network, diagnose)
+        return self._predictor().evaluate(data, reader, every_network, diagnose, batch_size)
 
     def rollback(self, to: int | None = None) -> int:
         """Make version `to` current, or else the one that the current version grew from.
 
         Later versions stay on disk, and `to` can name them. Returns the version's number.
+
+        Examples:
+            >>> model = Learner("shop")
+            >>> model.learn("photos/april").version, model.rollback(), model.rollback(to=2)
+            (2, 1, 2)
         """
         return self._folder.rollback(to)
 
@@ -239,14 +377,24 @@ class Learner:
         """Write the current version as an ONNX file, which holds no images.
 
         Returns the most that ONNX Runtime's probabilities differed from the model's in the check.
+
+        Examples:
+            >>> Learner("shop").export("shop.onnx") < 0.001
+            True
         """
         contents = self._predictor().contents
         network = load_network(self._folder, contents, MODEL)  # on the CPU, in the usual layout
         samples = sample_images(self._folder, contents)
         return export(network, contents.readout, contents.classes, Path(path), samples)
 
-    def _writing(self) -> AbstractContextManager[None]:
-        return World.current().holding(self._folder.writing())
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        world, folder = World.current(), self._folder
+        advice = "Nothing was saved. Lower --memory or --memory-per-class, or learn fewer images."
+        with world.holding(folder.writing()), explaining_memory("learning", advice):
+            # Only an update that was interrupted or turned down leaves anything.
+            world.once(lambda: folder.tidy(keep_pending=True) if folder.pending.exists() else None)
+            yield
 
     def _commit(
         self, strategy: Strategy, state: State | None, report: dict[str, Any] | None = None
@@ -277,16 +425,28 @@ class Learner:
             return blank_state(strategy, self._training)
         return load_state(self._folder, self._folder.manifest().contents)
 
-    def _engine(self, strategy: Strategy, checkpoints: PathLike | None = None) -> Engine:
-        pending = Checkpoints(Path(checkpoints or self._folder.pending))
+    def _engine(
+        self,
+        strategy: Strategy,
+        checkpoints: PathLike | None = None,
+        callbacks: Sequence[Callback] = (),
+    ) -> Engine:
+        pending = Checkpoints(Path(checkpoints or self._folder._resumable))
         return Engine(
-            self._training, strategy.seed, pending, self.progress, self._cache, World.current()
+            self._training,
+            strategy.seed,
+            pending,
+            self.progress,
+            self._cache,
+            World.current(),
+            callbacks,
         )
 
     def _predictor(self) -> Predictor:
         manifest = self._folder.manifest()
         if self._loaded is None or self._loaded.contents != manifest.contents:
-            self._loaded = Predictor(self._folder, manifest, self._predicting, self._cache)
+            with explaining_memory("loading the model", "Free some, or use a smaller backbone."):
+                self._loaded = Predictor(self._folder, manifest, self._predicting, self._cache)
         return self._loaded
 
     def _reader(self, skip_unreadable: bool = False) -> Reader:

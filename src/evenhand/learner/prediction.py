@@ -14,7 +14,20 @@ class Guess(NamedTuple):
 
 @dataclass(frozen=True)
 class Prediction:
-    """The likeliest class of one image. `top` holds it and the runners-up that were asked for."""
+    """The answer for one image.
+
+    Attributes:
+        path: Its file, or "image N" if it was not given as one.
+        label: The likeliest class.
+        probability: That class's.
+        top: It and the runners-up that were asked for, each with a `label` and a `probability`.
+
+    Examples:
+        >>> from evenhand import Learner
+        >>> found = Learner("shop").predict("photos/test", top=2)[0]
+        >>> len(dict(found.top))
+        2
+    """
 
     path: str
     label: str

@@ -2,11 +2,12 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from evenhand.config import Preprocessing
+from evenhand.data._stream import stream
 from evenhand.data.ingest import Ingested, ingest
 from evenhand.data.sources import Data, Source, open_labelled
 from evenhand.data.sources.source import Selection
@@ -42,9 +43,20 @@ class Reader:
             skip_unreadable=self.skip_unreadable,
             progress=self.progress,
         )
-        for line in images.skipped:
-            warnings.warn(f"Skipped {line}", EvenhandWarning, stacklevel=4)
-        return images
+        return _telling_of_skipped(images)
+
+    def batches(self, source: Source, view: Preprocessing, batch_size: int) -> Iterator[Ingested]:
+        with self.progress.track("predicting", len(source)) as advance:
+            for images in stream(source, view, batch_size, self.skip_unreadable):
+                if _telling_of_skipped(images).origins:
+                    yield images
+                advance(len(images.origins) + len(images.skipped))
+
+
+def _telling_of_skipped(images: Ingested) -> Ingested:
+    for line in images.skipped:
+        warnings.warn(f"Skipped {line}", EvenhandWarning, stacklevel=5)
+    return images
 
 
 def only_known(source: Source, classes: Sequence[str]) -> Source:

@@ -19,22 +19,41 @@ class ClassLoss:
 
 @dataclass(frozen=True)
 class Update:
-    """Accuracies are percentages on held-back images, and None where there are none.
+    """An update's report on itself. Accuracies are percentages, and None without images for them.
 
-    The status is "unchanged" if every image was learned before, and "rejected" if the old classes
-    fell by more than `max_drop`. In both cases the model stays as it was.
+    Attributes:
+        status: "unchanged" if every image was learned before, and "rejected" if the old classes
+            fell by more than `max_drop`. In both cases the model stays as it was.
+        version: The current one, after the update.
+        new_classes: Those that it brought.
+        images: How many it trained on, exemplars aside.
+        repeated: How many it left out, since an earlier update had them.
+        unreadable: Those that it skipped, each with the reason.
+        old_before: The old classes' accuracy before the update.
+        old_after: The same after it.
+        old_images: The images behind those two figures.
+        old_unmeasured: The old classes that have no such image.
+        new_accuracy: The new classes' accuracy.
+        new_images: The images behind that.
+        lost_most: The old classes that lost most, with their accuracy before and after.
+        seconds: How long it took.
+
+    Examples:
+        >>> from evenhand import Learner
+        >>> update = Learner("shop").learn("photos/april")
+        >>> worrying = update.drop > 5
     """
 
     status: Literal["learned", "unchanged", "rejected"]
-    version: int  # the current one, after the update
+    version: int
     new_classes: tuple[str, ...] = ()
-    images: int = 0  # trained on, exemplars aside
-    repeated: int = 0  # left out, since an earlier update had them
+    images: int = 0
+    repeated: int = 0
     unreadable: tuple[str, ...] = ()
     old_before: float | None = None
     old_after: float | None = None
     old_images: int = 0
-    old_unmeasured: int = 0  # old classes that have no held-back image
+    old_unmeasured: int = 0
     new_accuracy: float | None = None
     new_images: int = 0
     lost_most: tuple[ClassLoss, ...] = ()

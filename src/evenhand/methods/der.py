@@ -1,11 +1,13 @@
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
 from evenhand.config import Schedule
-from evenhand.core import Replay, Stage, Task, Train
-from evenhand.parts.edits import AlignWeights, Grow, RedrawHead, SetTemperature
+from evenhand.core import Edit, EditContext, Replay, Stage, Task, Train
+from evenhand.parts._temperature import SetTemperature
+from evenhand.parts.edits import AlignWeights, Grow
 from evenhand.parts.expansion import (
     AddBackbone,
     AuxiliaryCrossEntropy,
@@ -51,3 +53,12 @@ class DER(Replay):
     def _head_schedule(self) -> Schedule:
         steps = {"epochs": 2, "min_steps": self.balance_steps, "decay": "step", "milestones": (1,)}
         return Schedule(batch_size=128, unfreeze=0).but(**steps)
+
+
+@dataclass(frozen=True)
+class RedrawHead(Edit):
+    """Start a linear head again, from random rows."""
+
+    def __call__(self, context: EditContext) -> None:
+        network = context.state.model
+        network.head = network.head.redrawn(network.backbone.width)

@@ -1,13 +1,16 @@
 from collections.abc import Iterator
+from dataclasses import dataclass
 
+import torch
 from pydantic import NonNegativeFloat, PositiveFloat
+from torch import Tensor
 
-from evenhand.core import Replay, Stage, Task, Train
+from evenhand.core import Batch, Replay, Stage, Task, Term, Train
 from evenhand.parts.edits import Grow, Snapshot
 from evenhand.parts.losses import CrossEntropy
 from evenhand.parts.memory import Remember
 from evenhand.parts.sampling import Memory
-from evenhand.parts.terms import GradientNoise, TaskDistillation
+from evenhand.parts.terms import TaskDistillation
 
 
 class EEIL(Replay):
@@ -38,3 +41,18 @@ class EEIL(Replay):
             short = task.schedule.shortened(self.balance_length, self.balance_lr)
             yield Train(CrossEntropy(), short, (all_tasks, *noise), pool=Memory(), role="balance")
         yield Remember(self.selection, task.quota)
+
+
+@dataclass(frozen=True)
+class GradientNoise(Term):
+    """Zero in value, with noise of deviation `scale`/(1 + epoch)^0.55 as its gradient (EEIL).
+
+    The source adds it to the batch's summed gradient, so here it is divided by the batch's size.
+    """
+
+    scale: float
+
+    def __call__(self, batch: Batch) -> Tensor:
+        weights = [weight for weight in batch.network.parameters() if weight.requires_grad]
+        noise = torch.stack([((w - w.detach()) * torch.randn_like(w)).sum() for w in weights])
+        return noise.sum() * self.scale / (1 + batch.epoch) ** 0.55 / len(batch.labels)

@@ -1,10 +1,23 @@
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import Field, PositiveFloat
+from torch import Tensor
 
-from evenhand.core import MODEL, TEACHER, Replay, Stage, Task, Term, Train
-from evenhand.parts.adjustments import DivideByClassWeights
+from evenhand import functional
+from evenhand.core import (
+    MODEL,
+    TEACHER,
+    Adjustment,
+    Batch,
+    Loss,
+    Replay,
+    Stage,
+    Task,
+    Term,
+    Train,
+)
 from evenhand.parts.edits import Grow, Snapshot
 from evenhand.parts.expansion import (
     AddBackbone,
@@ -12,7 +25,7 @@ from evenhand.parts.expansion import (
     DropAuxiliary,
     GrowAuxiliary,
 )
-from evenhand.parts.losses import BalancedDistillation, CrossEntropy
+from evenhand.parts.losses import CrossEntropy
 from evenhand.parts.memory import Remember
 from evenhand.parts.terms import Distillation
 
@@ -57,3 +70,32 @@ class FOSTER(Replay):
         loss = BalancedDistillation(self.beta2, self.temperature)
         yield Train(loss, schedule, teacher=BOOSTED, role="compress")
         yield Remember(self.selection, task.quota, network=BOOSTED)
+
+
+@dataclass(frozen=True)
+class DivideByClassWeights(Adjustment):
+    """z/ω: FOSTER's logit alignment."""
+
+    beta: float
+
+    rebalances = False  # only in part, and ItO's own tables add its margins on top
+
+    def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
+        return logits / functional.effective_weights(batch.counts, self.beta)
+
+
+@dataclass(frozen=True)
+class BalancedDistillation(Loss):
+    """The teacher's predictions, reweighted towards the scarce classes, in place of labels."""
+
+    beta: float
+    temperature: float
+
+    softmax = "none"
+    needs_teacher = True
+
+    def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
+        weights = functional.effective_weights(batch.counts, self.beta)
+        return functional.balanced_distillation(
+            logits, batch.teacher.logits, weights, self.temperature
+        )

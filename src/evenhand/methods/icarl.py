@@ -4,7 +4,7 @@ from typing import Literal
 from pydantic import PositiveFloat
 
 from evenhand.core import Replay, Stage, Task, Train
-from evenhand.nets.network import Readout
+from evenhand.core.method import Readout
 from evenhand.parts.edits import Grow
 from evenhand.parts.losses import CrossEntropy, sigmoid_loss
 from evenhand.parts.memory import Remember

@@ -1,18 +1,23 @@
 from collections.abc import Iterator
+from dataclasses import dataclass
 from math import sqrt
 from typing import Literal
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
 
+from evenhand import functional
 from evenhand.config import Recipe
-from evenhand.core import Replay, Stage, Task, Train
+from evenhand.core import Batch, Loss, Replay, Stage, Task, Term, Train
 from evenhand.nets.backbone import Style
 from evenhand.nets.heads import CosineHead, Head
 from evenhand.parts.edits import Grow
-from evenhand.parts.losses import NCA, CrossEntropy
+from evenhand.parts.losses import (
+    CrossEntropy,
+)
 from evenhand.parts.memory import Remember
 from evenhand.parts.sampling import Memory
-from evenhand.parts.terms import FeatureDistillation, PooledDistillation
+from evenhand.parts.terms import FeatureDistillation
 
 
 class PODNet(Replay):
@@ -54,3 +59,19 @@ class PODNet(Replay):
                 yield Remember(self.selection, quota=max(task.exemplars))
                 yield main.but(schedule=short, pool=Memory(), role="balance")
         yield Remember(self.selection, task.quota)
+
+
+@dataclass(frozen=True)
+class NCA(Loss):
+    def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
+        return functional.nca_loss(logits, batch.labels)
+
+
+@dataclass(frozen=True)
+class PooledDistillation(Term):
+    needs_teacher = True
+
+    def __call__(self, batch: Batch) -> Tensor:
+        if not batch.student.maps:  # the backbone is frozen, so its maps are the teacher's
+            return batch.student.logits.new_zeros(())
+        return functional.pooled_distillation(batch.student.maps, batch.teacher.maps)

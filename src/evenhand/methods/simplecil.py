@@ -1,12 +1,16 @@
 from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
 
 from evenhand.config import Recipe
-from evenhand.core import Method, Stage, Task, Train
+from evenhand.core import Edit, EditContext, Method, Stage, Task, Train
 from evenhand.nets.backbone import Style
 from evenhand.nets.heads import CosineHead, Head
+from evenhand.parts._nearest_mean import COSINE_SCALE
+from evenhand.parts._prototypes import Prototypes, UpdatePrototypes
 from evenhand.parts.edits import Grow
 from evenhand.parts.losses import CrossEntropy
-from evenhand.parts.statistics import PredictByPrototypes, UpdatePrototypes
 
 
 class SimpleCIL(Method):
@@ -29,3 +33,13 @@ class SimpleCIL(Method):
             yield Train(CrossEntropy(), task.schedule)
         yield UpdatePrototypes()
         yield PredictByPrototypes()
+
+
+@dataclass(frozen=True)
+class PredictByPrototypes(Edit):
+    """Make the prototypes a cosine head's rows."""
+
+    def __call__(self, context: EditContext) -> None:
+        head, prototypes = context.state.model.head, context.statistic(Prototypes).prototypes
+        head.set_rows(torch.arange(len(prototypes)), prototypes)
+        head.get_parameter("scale").fill_(COSINE_SCALE)

@@ -1,14 +1,21 @@
 from collections.abc import Iterator
+from dataclasses import dataclass
 
+import torch
 from pydantic import PositiveFloat
+from torch import Tensor
 
-from evenhand.core import Replay, Stage, Task, Train
+from evenhand import functional
+from evenhand.config import Schedule
+from evenhand.core import Batch, Loss, Replay, Sampler, Stage, Task, Train
+from evenhand.core.feeding import shuffled, steps_for
 from evenhand.core.method import Selection
 from evenhand.parts.adjustments import AddLogPrior
 from evenhand.parts.edits import Grow
-from evenhand.parts.losses import CrossEntropy, SeparatedSoftmax
+from evenhand.parts.losses import (
+    CrossEntropy,
+)
 from evenhand.parts.memory import Remember
-from evenhand.parts.sampling import SeparateReplay
 from evenhand.parts.terms import TaskDistillation
 
 
@@ -37,3 +44,24 @@ class SSIL(Replay):
                 SeparatedSoftmax(), task.schedule, terms, sampler=SeparateReplay(self.replay)
             )
         yield Remember(self.selection, task.quota)
+
+
+@dataclass(frozen=True)
+class SeparatedSoftmax(Loss):
+    softmax = "groups"
+
+    def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
+        return functional.separated_softmax(logits, batch.labels, batch.n_old)
+
+
+@dataclass(frozen=True)
+class SeparateReplay(Sampler):
+    """An epoch is one pass over the new images, and each batch gains `ratio` as many exemplars."""
+
+    ratio: float
+
+    def __call__(self, fresh: Tensor, schedule: Schedule) -> Tensor:
+        new, old = fresh.nonzero()[:, 0], (~fresh).nonzero()[:, 0]
+        size = min(schedule.batch_size, len(new))
+        steps, replayed = steps_for(len(new), size, schedule), max(1, round(self.ratio * size))
+        return torch.cat([shuffled(new, steps, size), shuffled(old, steps, replayed)], dim=1)

@@ -1,16 +1,20 @@
 from collections.abc import Iterator
+from dataclasses import dataclass
 from math import sqrt
 
+import torch
 from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor
 
+from evenhand import functional
 from evenhand.config import Recipe
-from evenhand.core import Replay, Stage, Task, Train
+from evenhand.core import Batch, Edit, EditContext, Replay, Stage, Task, Term, Train
 from evenhand.nets.backbone import Style
 from evenhand.nets.heads import CosineHead, Head
-from evenhand.parts.edits import Grow, Imprint
+from evenhand.parts.edits import Grow, mean_direction
 from evenhand.parts.losses import CrossEntropy
 from evenhand.parts.memory import Remember
-from evenhand.parts.terms import FeatureDistillation, MarginRanking
+from evenhand.parts.terms import FeatureDistillation
 
 
 class UCIR(Replay):
@@ -44,3 +48,27 @@ class UCIR(Replay):
             frozen = () if task.revisits else ("head.old",)
             yield Train(CrossEntropy(), task.schedule, terms, frozen=frozen)
         yield Remember(self.selection, task.quota)
+
+
+@dataclass(frozen=True)
+class Imprint(Edit):
+    """Point each new row along its class's mean feature, at the mean length of the old rows."""
+
+    def __call__(self, context: EditContext) -> None:
+        head, n_old = context.state.model.head, context.task.n_old
+        length = head.row_norms()[:n_old].mean()
+        for label, examples in context.data[context.data.labels >= n_old].by_class():
+            direction = mean_direction(context.features(examples))
+            head.set_rows(torch.tensor([label]), length * direction[None])
+
+
+@dataclass(frozen=True)
+class MarginRanking(Term):
+    margin: float
+    negatives: int
+
+    def __call__(self, batch: Batch) -> Tensor:
+        assert batch.student.cosines is not None, "the margin needs a cosine head"
+        return functional.margin_ranking(
+            batch.student.cosines, batch.labels, batch.n_old, self.margin, self.negatives
+        )

@@ -1,9 +1,9 @@
 """What the rest of the library needs from a feature extractor."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from torch import Tensor, nn
 
@@ -12,14 +12,50 @@ from evenhand.config import Preprocessing
 
 @dataclass(frozen=True)
 class Style:
-    """What a method asks of a built-in backbone. Pretrained ones are used as they are."""
+    """What a method asks of a built-in backbone. Pretrained ones are used as they are.
+
+    Attributes:
+        shortcut: How a residual block changes its width.
+        signed: Whether to leave out the last ReLU, so that features can be negative.
+
+    Examples:
+        >>> for_a_cosine_head = Style(shortcut="project", signed=True)
+    """
 
     shortcut: Literal["pad", "project"] = "pad"
-    signed: bool = False  # leave out the last ReLU
+    signed: bool = False
 
 
 class Backbone(nn.Module, ABC):
-    width: int  # the length of a feature vector
+    """A feature extractor. An adapter is one that wraps another, and holds its structure.
+
+    Attributes:
+        kind: The name under which it is registered and saved.
+        pretrained: Whether `create` gives trained weights, which are then frozen by default.
+        width: The length of a feature vector.
+        preprocessing: How a picture becomes its input.
+
+    Examples:
+        >>> class Colour(Backbone):
+        ...     kind, width = "colour", 3
+        ...
+        ...     def __init__(self, preprocessing):
+        ...         super().__init__()
+        ...         self.preprocessing = preprocessing
+        ...
+        ...     def forward(self, images):
+        ...         return images.mean(dim=(2, 3)), ()
+        ...
+        ...     def structure(self):
+        ...         return {"kind": self.kind}
+        ...
+        ...     def blocks(self):
+        ...         return []
+    """
+
+    kind: ClassVar[str]
+    pretrained: ClassVar[bool] = False
+    width: int
     preprocessing: Preprocessing
 
     @abstractmethod
@@ -28,7 +64,19 @@ class Backbone(nn.Module, ABC):
 
     @abstractmethod
     def structure(self) -> dict[str, Any]:
-        """JSON from which `rebuild_backbone` makes this architecture with no network access."""
+        """JSON, with its "kind", from which `rebuild` makes it with no network access."""
+
+    @classmethod
+    def rebuild(cls, structure: Mapping[str, Any], preprocessing: Preprocessing) -> "Backbone":
+        """The architecture that `structure` described, ready for its saved weights."""
+        arguments = {key: value for key, value in structure.items() if key != "kind"}
+        return cls(preprocessing=preprocessing, **arguments)
+
+    @classmethod
+    def create(cls, style: Style, image_size: int | None) -> "Backbone":
+        """What a new model starts from, if its `--backbone` is this kind."""
+        size = image_size or 32
+        return cls(preprocessing=Preprocessing(size=size, resize=size))
 
     @abstractmethod
     def blocks(self) -> Sequence[Sequence[nn.Module]]:

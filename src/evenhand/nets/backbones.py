@@ -13,11 +13,11 @@ from typing import Any
 
 from evenhand.config import Preprocessing
 from evenhand.errors import EvenhandError, ModelError, SettingsError, unknown
+from evenhand.nets._kinds import BACKBONES
+from evenhand.nets._pretrained_files import PretrainedFiles, cause
 from evenhand.nets.backbone import Backbone, Style
-from evenhand.nets.checkpoints import Checkpoint, cause
 from evenhand.nets.pretrained import Pretrained, quietly
 from evenhand.nets.resnet import ResNet
-from evenhand.nets.stacked import Stacked
 from evenhand.nets.vit import ViT
 from evenhand.nets.wide import WideNet
 
@@ -40,19 +40,29 @@ REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
 def summaries() -> dict[str, str]:
-    return BUILT_IN | PRETRAINED
+    theirs = (name for name in BACKBONES if name not in BACKBONES.own)
+    return BUILT_IN | PRETRAINED | {name: f"From {BACKBONES.package(name)}" for name in theirs}
 
 
 def is_pretrained(name: str) -> bool:
     """Whether `name` comes with weights. Refuses an unknown name, and downloads nothing."""
     if name in BUILT_IN:
         return False
+    if kind := _registered(name):
+        return kind.pretrained
     _locate(name)
     return True
 
 
 def create_backbone(name: str, style: Style, image_size: int | None = None) -> Backbone:
-    """The backbone that a new model starts from, at `image_size` or else at its own."""
+    """The backbone that a new model starts from, at `image_size` or else at its own.
+
+    Examples:
+        >>> create_backbone("resnet14", Style()).width
+        64
+    """
+    if kind := _registered(name):
+        return kind.create(style, image_size)
     if not is_pretrained(name):
         return _built_in(name, style, image_size or (224 if name == "resnet18" else 32))
     with opening(name):
@@ -67,10 +77,18 @@ def create_backbone(name: str, style: Style, image_size: int | None = None) -> B
 
 
 def rebuild_backbone(structure: Mapping[str, Any], preprocessing: Preprocessing) -> Backbone:
-    """The architecture that `Backbone.structure` described, ready for its saved weights."""
+    """The architecture that `Backbone.structure` described, ready for its saved weights.
+
+    Examples:
+        >>> backbone = create_backbone("resnet14", Style())
+        >>> rebuild_backbone(backbone.structure(), backbone.preprocessing).width
+        64
+    """
     try:
         with quietly():
-            return _rebuild(structure, preprocessing)
+            if structure.get("kind") not in BACKBONES:
+                raise ValueError("its structure is not one that this release knows")
+            return BACKBONES[structure["kind"]].rebuild(structure, preprocessing)
     except Exception as error:
         raise ModelError(
             f"The saved backbone cannot be rebuilt: {cause(error)}. Restore the model from a copy, "
@@ -80,7 +98,7 @@ def rebuild_backbone(structure: Mapping[str, Any], preprocessing: Preprocessing)
 
 def blank_backbone(
     name: str, image_size: int | None, as_classifier: bool = False
-) -> tuple[Pretrained, Checkpoint | None]:
+) -> tuple[Pretrained, PretrainedFiles | None]:
     """A pretrained backbone before it has weights, and where its own are.
 
     With `as_classifier`, features are those that the library's classifier for this model reads.
@@ -128,19 +146,19 @@ def _built_in(name: str, style: Style, size: int) -> Backbone:
     return ResNet({"resnet14": 2, "resnet32": 5}[name], (16, 32, 64), style, whole)
 
 
-def _locate(name: str) -> Checkpoint | None:
+def _locate(name: str) -> PretrainedFiles | None:
     """Where a pretrained backbone's config is. None stands for timm's own registry."""
     scheme, colon, rest = name.partition(":")
     if colon and scheme in ("hf", "timm"):
         if REPOSITORY.fullmatch(rest):
-            return Checkpoint(rest)
+            return PretrainedFiles(rest)
         if scheme == "timm" and re.fullmatch(r"[\w.-]+", rest):
             return None
         example = next(known for known in PRETRAINED if known.startswith(scheme))
         raise SettingsError(f"Bad backbone {name!r}. Write it like {example}.")
     # Unlike Path's, these two do not raise on an unknown ~user or an overlong name.
     if os.path.isdir(folder := os.path.expanduser(name)):  # noqa: PTH111, PTH112
-        return Checkpoint(Path(folder))
+        return PretrainedFiles(Path(folder))
     if REPOSITORY.fullmatch(name):
         raise SettingsError(
             f"There is no backbone folder {name}. For the Hugging Face model, write hf:{name}."
@@ -157,37 +175,12 @@ def _locate(name: str) -> Checkpoint | None:
     )
 
 
-def _rebuild(structure: Mapping[str, Any], preprocessing: Preprocessing) -> Backbone:
-    match structure:
-        case {
-            "kind": "resnet",
-            "depth": int(depth),
-            "widths": [*widths],
-            "shortcut": "pad" | "project" as shortcut,
-            "signed": bool(signed),
-            "pooled": bool(pooled),
-        } if 0 < depth <= 200 and 0 < len(widths) <= 8 and all(0 < w <= 4096 for w in widths):
-            return ResNet(depth, widths, Style(shortcut, signed), preprocessing, pooled)
-        case {
-            "kind": "vit",
-            "patch": int(patch),
-            "depth": int(depth),
-            "heads": int(heads),
-            "width": int(width),
-        } if 0 < depth <= 200 and 0 < width <= 4096:
-            return ViT(preprocessing, patch, depth, heads, width)
-        case {"kind": "wide", "widths": [_, _, _] as widths, "signed": bool(signed)} if all(
-            0 < w <= 4096 for w in widths
-        ):
-            return WideNet(widths, signed, preprocessing)
-        case {"kind": "stacked", "parts": [*parts]}:
-            return Stacked([_rebuild(part, preprocessing) for part in parts])
-        case {"kind": "timm", "architecture": str(architecture), "arguments": dict(arguments)}:
-            from evenhand.nets.timm_backbone import TimmBackbone
+def _registered(name: str) -> type[Backbone] | None:
+    """Another package's backbone of that name. A folder of the same name comes first."""
+    theirs = name not in BUILT_IN and name not in BACKBONES.own and not os.path.isdir(name)  # noqa: PTH112
+    return BACKBONES[name] if theirs and name in BACKBONES else None
 
-            return TimmBackbone(architecture, arguments, preprocessing)
-        case {"kind": "transformers", "model_type": str(model_type), "config": dict(config)}:
-            from evenhand.nets.transformers_backbone import TransformersBackbone
 
-            return TransformersBackbone(model_type, config, structure["readout"], preprocessing)
-    raise ValueError("its structure is not one that this release knows")
+def _is_published(name: str) -> bool:
+    """Whether it is a model of timm's or transformers', by name or in a folder."""
+    return is_pretrained(name) and not _registered(name)

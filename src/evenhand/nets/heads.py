@@ -7,26 +7,85 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from evenhand.errors import SettingsError
+from evenhand.nets._per_class import ClassMap, PerClassModule
 
-class Head(nn.Module, ABC):
-    kind: ClassVar[str]
+
+class Head(PerClassModule, ABC):
+    """The layer that training fits. A subclass needs `forward`, and its tensors in `averaged`.
+
+    The other methods serve edits such as imprinting and weight aligning, and can be left out.
+
+    Attributes:
+        has_bias: Whether it supports `add_to_logits`.
+
+    Examples:
+        >>> class DistanceHead(Head):
+        ...     kind = "distance"
+        ...     averaged = ("centres",)
+        ...
+        ...     def __init__(self, width):
+        ...         super().__init__()
+        ...         self.centres = nn.Parameter(torch.zeros(0, width))
+        ...
+        ...     def forward(self, features):
+        ...         return -(features[:, None] - self.centres).square().sum(dim=2)
+    """
+
+    has_bias: ClassVar[bool] = False
 
     @abstractmethod
-    def forward(self, features: Tensor) -> Tensor: ...
+    def forward(self, features: Tensor) -> Tensor:
+        """Map N×width features to N×classes logits."""
 
-    @abstractmethod
-    def grow(self, count: int) -> None:
-        """Add `count` classes, and leave the logits of the others as they are."""
+    def logits_and_cosines(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The logits, and the cosines behind them if there are any."""
+        return self(features), None
 
-    @abstractmethod
-    def structure(self) -> dict[str, Any]:
-        """The arguments, after the width, that make a head of this shape."""
+    def inputs(self, features: Tensor) -> Tensor:
+        """What the rows multiply."""
+        return features
+
+    def row_norms(self) -> Tensor:
+        """The length of each class's row, or an empty tensor if it has no rows."""
+        return torch.empty(0)
+
+    def set_rows(self, classes: Tensor, rows: Tensor) -> None:
+        """Give each of `classes` its row of `rows`, and no bias."""
+        raise self._cannot("set_rows")
+
+    def scale_rows(self, factors: Tensor) -> None:
+        """Multiply each class's row by its factor."""
+        raise self._cannot("scale_rows")
+
+    def add_to_logits(self, offsets: Tensor) -> None:
+        """Move each class's logit by its offset."""
+        raise self._cannot("add_to_logits")
+
+    def redrawn(self, width: int, keep: bool = False) -> "Head":
+        """A head of these classes over `width` features: random, or with `keep` only where new."""
+        raise self._cannot("redrawn")
+
+    def _cannot(self, name: str) -> SettingsError:
+        return SettingsError(
+            f"This plan needs a head that has `{name}`, and {type(self).__name__} does not. "
+            "Use another head, or leave out the plug-in or edit that asks for it."
+        )
 
 
 class LinearHead(Head):
-    """z = Wf + b. With `feature_norm`, f is first scaled to that length."""
+    """z = Wf + b. With `feature_norm`, f is first scaled to that length.
+
+    Examples:
+        >>> head = LinearHead(width=8)
+        >>> head.grow(3)
+        >>> head(torch.ones(5, 8)).shape
+        torch.Size([5, 3])
+    """
 
     kind = "linear"
+    averaged: ClassVar[tuple[str, ...]] = ("weight", "bias")
+    has_bias = True
 
     def __init__(self, width: int, classes: int = 0, feature_norm: float | None = None) -> None:
         super().__init__()
@@ -38,7 +97,6 @@ class LinearHead(Head):
         return F.linear(self.inputs(features), self.weight, self.bias)
 
     def inputs(self, features: Tensor) -> Tensor:
-        """What the weights multiply."""
         return features if self.feature_norm is None else F.normalize(features) * self.feature_norm
 
     def grow(self, count: int) -> None:
@@ -50,52 +108,29 @@ class LinearHead(Head):
     def structure(self) -> dict[str, Any]:
         return {"classes": len(self.weight), "feature_norm": self.feature_norm}
 
+    def row_norms(self) -> Tensor:
+        return self.weight.norm(dim=1)
 
-class CorrectedHead(LinearHead):
-    """u = α·z + β, with a pair (α, β) for each task (BiC). Only the latest is a parameter."""
+    @torch.no_grad()
+    def set_rows(self, classes: Tensor, rows: Tensor) -> None:
+        self.weight[classes], self.bias[classes] = rows.to(self.weight), 0
 
-    kind = "corrected"
+    @torch.no_grad()
+    def scale_rows(self, factors: Tensor) -> None:
+        self.weight.mul_(factors[:, None])
 
-    settled: Tensor  # the α and β of each class, from earlier tasks
-    latest: Tensor  # 1 for each class that `pair` corrects
+    @torch.no_grad()
+    def add_to_logits(self, offsets: Tensor) -> None:
+        self.bias.add_(offsets)
 
-    def __init__(self, width: int, classes: int = 0, feature_norm: float | None = None) -> None:
-        super().__init__(width, classes, feature_norm)
-        self.pair = nn.Parameter(torch.tensor([1.0, 0.0]))
-        self.register_buffer("settled", torch.zeros(classes, 2))
-        self.register_buffer("latest", torch.zeros(classes))
-
-    def forward(self, features: Tensor) -> Tensor:
-        alpha, beta = self.pairs().unbind(dim=1)
-        return alpha * super().forward(features) + beta
-
-    def pairs(self) -> Tensor:
-        corrected = self.pair[0] * self.settled + F.pad(self.pair[1:], (1, 0))
-        return self.settled.lerp(corrected, self.latest[:, None])
-
-    def grow(self, count: int) -> None:
-        super().grow(count)
-        identity = self.pair.new_tensor([1.0, 0.0])
-        self.settled = torch.cat([self.pairs().detach(), identity.expand(count, 2)])
-        self.pair, self.latest = nn.Parameter(identity), self.latest.new_zeros(len(self.settled))
-
-
-class ExpandedHead(LinearHead):
-    """A linear head over max(0, Pᵀf), for a fixed random P of `expansion` columns (RanPAC)."""
-
-    kind = "expanded"
-
-    projection: Tensor
-
-    def __init__(self, width: int, expansion: int, classes: int = 0) -> None:
-        super().__init__(expansion, classes)
-        self.register_buffer("projection", torch.zeros(width, expansion))
-
-    def inputs(self, features: Tensor) -> Tensor:
-        return (features @ self.projection).relu()
-
-    def structure(self) -> dict[str, Any]:
-        return {"classes": len(self.weight), "expansion": self.projection.shape[1]}
+    @torch.no_grad()
+    def redrawn(self, width: int, keep: bool = False) -> Head:
+        head = LinearHead(width, feature_norm=self.feature_norm)
+        head.grow(len(self.weight))
+        if keep:
+            head.weight[:, : self.weight.shape[1]] = self.weight
+            head.bias.copy_(self.bias)
+        return head
 
 
 class CosineHead(Head):
@@ -103,6 +138,13 @@ class CosineHead(Head):
 
     With several proxies per class, their cosines are averaged under their own softmax (PODNet).
     The latest task's rows are a parameter apart, so that the old ones can be frozen.
+
+    Examples:
+        >>> head = CosineHead(width=8)
+        >>> head.grow(3)
+        >>> head.grow(2)
+        >>> len(head.old), len(head.new)
+        (3, 2)
     """
 
     kind = "cosine"
@@ -118,25 +160,41 @@ class CosineHead(Head):
     def forward(self, features: Tensor) -> Tensor:
         return self.scale * self.cosines(features)
 
+    def logits_and_cosines(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        cosines = self.cosines(features)
+        return self.scale * cosines, cosines
+
     def cosines(self, features: Tensor) -> Tensor:
-        proxies = F.normalize(torch.cat([self.old, self.new]), dim=2)
+        proxies = F.normalize(self._rows(), dim=2)
         cosines = F.linear(F.normalize(features), proxies.flatten(0, 1))
         cosines = cosines.unflatten(1, proxies.shape[:2])
         return (cosines.softmax(dim=2) * cosines).sum(dim=2)
 
     def grow(self, count: int) -> None:
         _, proxies, width = self.new.shape
-        self.old = nn.Parameter(torch.cat([self.old, self.new]))
+        self.old = nn.Parameter(self._rows())
         self.new = nn.Parameter(_uniform((count, proxies, width), width**-0.5).to(self.old))
+
+    def regroup(self, classes: ClassMap) -> None:
+        self._split(classes.mean(self._rows()), n_old=len(classes.sum(self.old)))
 
     def structure(self) -> dict[str, Any]:
         return {"proxies": self.new.shape[1], "old": len(self.old), "new": len(self.new)}
 
+    def row_norms(self) -> Tensor:
+        return self._rows().norm(dim=2).mean(dim=1)
+
+    def set_rows(self, classes: Tensor, rows: Tensor) -> None:
+        every = self._rows().detach()
+        every[classes] = rows[:, None].to(every)
+        self._split(every, len(self.old))
+
+    def _rows(self) -> Tensor:
+        return torch.cat([self.old, self.new])
+
+    def _split(self, rows: Tensor, n_old: int) -> None:
+        self.old, self.new = nn.Parameter(rows[:n_old].clone()), nn.Parameter(rows[n_old:].clone())
+
 
 def _uniform(shape: tuple[int, ...], bound: float) -> Tensor:
     return torch.empty(shape).uniform_(-bound, bound)
-
-
-HEADS: dict[str, type[Head]] = {
-    head.kind: head for head in (LinearHead, CorrectedHead, ExpandedHead, CosineHead)
-}

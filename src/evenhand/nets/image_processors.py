@@ -7,7 +7,7 @@ from typing import Any
 
 from evenhand.config import Preprocessing
 from evenhand.errors import EvenhandWarning
-from evenhand.nets.checkpoints import Checkpoint
+from evenhand.nets._pretrained_files import PretrainedFiles
 
 # By Pillow's numbers. Its box and Hamming filters, 4 and 5, are nearest to bilinear.
 INTERPOLATIONS = {0: "nearest", 1: "lanczos", 3: "bicubic"}
@@ -16,7 +16,7 @@ INTERPOLATIONS = {0: "nearest", 1: "lanczos", 3: "bicubic"}
 KEEP_ASPECT = ("Bit", "CLIP", "ConvNext", "MobileNet")
 
 
-def read_preprocessing(checkpoint: Checkpoint, model_size: Any) -> Preprocessing:
+def read_preprocessing(checkpoint: PretrainedFiles, model_size: Any) -> Preprocessing:
     """`model_size` is the size in the model's own config, for when the processor has none."""
     settings = checkpoint.read_json("preprocessor_config.json", "processor_config.json")
     size = _side(model_size)

@@ -1,73 +1,102 @@
-"""A backbone, a head, and the read-outs that turn their outputs into predictions."""
+"""A backbone, joined to the modules that turn its features into predictions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, TypeVar
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from evenhand.config import Preprocessing
+from evenhand.errors import SettingsError
 from evenhand.functional.augmentation import centre
+from evenhand.nets._kinds import MODULES
+from evenhand.nets._per_class import ClassMap, Correction, PerClassModule, ReadoutModule
 from evenhand.nets.backbone import Backbone
 from evenhand.nets.backbones import rebuild_backbone
-from evenhand.nets.balance import Balance
-from evenhand.nets.drift import Drift
-from evenhand.nets.heads import HEADS, CosineHead, Head, LinearHead
+from evenhand.nets.heads import Head
 
-Readout = Literal["cnn", "nme"]
-
-# Spreads cosines into usable probabilities. It never changes their order.
-COSINE_SCALE = 16.0
+_Module = TypeVar("_Module", bound=PerClassModule)
 
 
 @dataclass(frozen=True)
 class Outputs:
+    """What a network makes of a batch, before any correction.
+
+    Attributes:
+        logits: N×classes.
+        features: N×width.
+        maps: Each stage's N×C×h×w map. There are none if the features were computed beforehand.
+        cosines: A cosine head's logits before its scale.
+
+    Examples:
+        >>> Outputs(logits=torch.zeros(4, 3), features=torch.zeros(4, 8)).maps
+        ()
+    """
+
     logits: Tensor
     features: Tensor
-    maps: tuple[Tensor, ...] = ()  # none when the features were computed beforehand
-    cosines: Tensor | None = None  # a cosine head's logits before its scale
+    maps: tuple[Tensor, ...] = ()
+    cosines: Tensor | None = None
 
 
 class Network(nn.Module):
-    """A backbone and a head, with what only prediction or only training uses.
+    """A backbone and a head, with whatever read-outs, corrections and other heads are attached.
 
-    Prediction takes the softmax of (z − `drift`) / `temperature` + `offset`, or else of the cosines
-    to `means`, after any `balance`. `auxiliary` is a second head, for losses that ask for one.
+    Prediction takes the softmax of one read-out's scores, after every correction. The head is the
+    read-out "cnn".
+
+    Examples:
+        >>> from evenhand.extend import LinearHead, Style, create_backbone
+        >>> network = Network(create_backbone("resnet14", Style()), LinearHead(64))
+        >>> network.grow(3)
+        >>> network.scores(torch.ones(5, 64), "cnn").shape
+        torch.Size([5, 3])
     """
 
-    auxiliary: LinearHead | None
-    drift: Drift | None
-    balance: Balance | None
-    temperature: Tensor
-    offset: Tensor
-    means: Tensor
-    shift: Tensor
-    spread: Tensor
+    mean: Tensor
+    std: Tensor
 
-    def __init__(self, backbone: Backbone, head: Head, classes: int = 0, means: int = 0) -> None:
+    def __init__(self, backbone: Backbone, head: Head, classes: int = 0) -> None:
         super().__init__()
-        self.backbone, self.head = backbone, head
-        self.auxiliary = self.drift = self.balance = None
-        self.register_buffer("temperature", torch.ones(()))
-        self.register_buffer("offset", torch.zeros(classes))
-        self.register_buffer("means", torch.zeros(means, backbone.width))
-        for name, values in ("shift", self.preprocessing.mean), ("spread", self.preprocessing.std):
-            self.register_buffer(name, 255 * torch.tensor(values), persistent=False)
+        self.backbone, self.head, self.n_classes = backbone, head, classes
+        for name in ("mean", "std"):
+            values = torch.tensor(getattr(self.preprocessing, name))
+            self.register_buffer(name, 255 * values, persistent=False)
 
     @property
     def preprocessing(self) -> Preprocessing:
         return self.backbone.preprocessing
 
     @property
-    def readouts(self) -> tuple[Readout, ...]:
-        return ("cnn", "nme") if len(self.means) else ("cnn",)
+    def readouts(self) -> tuple[str, ...]:
+        """The names of the ways in which it can predict."""
+        return ("cnn", *self.attached(ReadoutModule))  # type: ignore[type-abstract]
+
+    def attach(self, module: _Module) -> _Module:
+        """Make `module` a child under the name of its kind, in place of any earlier one."""
+        if hasattr(Network, module.kind) or module.kind in (*vars(self), *self._buffers):
+            raise SettingsError(f"A network has a {module.kind!r} already. Choose another `kind`.")
+        setattr(self, module.kind, module.to(self.mean.device))
+        return module
+
+    def attached(self, kind: type[_Module]) -> dict[str, _Module]:
+        """The children that are instances of `kind`, by name."""
+        return {name: child for name, child in self.named_children() if isinstance(child, kind)}
+
+    def get(self, kind: type[_Module]) -> _Module | None:
+        """The attached module of that kind, if there is one."""
+        return self.attached(kind).get(kind.kind)
+
+    def remove(self, kind: type[PerClassModule]) -> None:
+        """Drop every child that is an instance of `kind`."""
+        for name in self.attached(kind):
+            delattr(self, name)
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """From the centre of uint8 N×H×W×3 to the backbone's input, which is channels-last."""
         pixels = centre(pixels, self.preprocessing.size)
-        return ((pixels.float() - self.shift) / self.spread).permute(0, 3, 1, 2)
+        return ((pixels.float() - self.mean) / self.std).permute(0, 3, 1, 2)
 
     def forward(self, images: Tensor) -> Outputs:
         return self.classify(*self.backbone(images))
@@ -76,51 +105,60 @@ class Network(nn.Module):
         """Run the head, in fp32 whatever the backbone's precision."""
         features = features.float()
         with torch.autocast(features.device.type, enabled=False):
-            if isinstance(self.head, CosineHead):
-                cosines = self.head.cosines(features)
-                return Outputs(self.head.scale * cosines, features, maps, cosines)
-            return Outputs(self.head(features), features, maps)
+            logits, cosines = self.head.logits_and_cosines(features)
+        return Outputs(logits, features, maps, cosines)
 
-    def scores(self, features: Tensor, readout: Readout) -> Tensor:
+    def scores(self, features: Tensor, readout: str) -> Tensor:
         """What prediction takes the softmax of."""
-        scores = self._unbalanced(features, readout)
-        return scores if self.balance is None else self.balance(scores, readout)
-
-    def _unbalanced(self, features: Tensor, readout: Readout) -> Tensor:
-        if readout == "nme":
-            return COSINE_SCALE * F.linear(F.normalize(features), self.means)
-        logits = self.head(features)
-        if self.drift is not None:
-            logits = logits - self.drift(features, self.head)
-        return logits / self.temperature + self.offset
+        scores = self.get_submodule("head" if readout == "cnn" else readout)(features)
+        corrections = self.attached(Correction).values()  # type: ignore[type-abstract]
+        for correction in sorted(corrections, key=lambda each: each.order):
+            scores = correction.correct(scores, features=features, readout=readout, head=self.head)
+        return scores
 
     def grow(self, count: int) -> None:
-        self.head.grow(count)
-        self.offset = F.pad(self.offset, (0, count))
+        """Add `count` classes. A second head is left to the edit that attached it."""
+        self.n_classes += count
+        for name, module in self.attached(PerClassModule).items():
+            if isinstance(module, Correction) and not module.lasts:
+                delattr(self, name)
+            elif module is self.head or not isinstance(module, Head):
+                module.grow(count)
+
+    def regroup(self, classes: ClassMap) -> None:
+        """Remove and merge classes, in every module."""
+        self.n_classes = len(classes.sum(torch.zeros(self.n_classes)))
+        for module in self.attached(PerClassModule).values():
+            module.regroup(classes)
 
     def structure(self) -> dict[str, Any]:
-        auxiliary = self.auxiliary and {
-            "width": self.auxiliary.weight.shape[1],
-            **self.auxiliary.structure(),
-        }
+        """JSON from which `rebuild` makes this network."""
+        modules = {name: _describe(each) for name, each in self.attached(PerClassModule).items()}
         return {
             "backbone": self.backbone.structure(),
-            "head": {"kind": self.head.kind, **self.head.structure()},
-            "auxiliary": auxiliary,
-            "drift": self.drift is not None,
-            **({"balance": True} if self.balance else {}),
-            "classes": len(self.offset),
-            "means": len(self.means),
+            "head": modules.pop("head"),
+            "modules": modules,
+            "classes": self.n_classes,
         }
 
     @classmethod
     def rebuild(cls, structure: Mapping[str, Any], preprocessing: Preprocessing) -> "Network":
         """The network that `structure` described, ready for its saved weights."""
-        backbone = rebuild_backbone(structure["backbone"], preprocessing)
-        arguments = dict(structure["head"])
-        head = HEADS[arguments.pop("kind")](backbone.width, **arguments)
-        network = cls(backbone, head, structure["classes"], structure["means"])
-        network.auxiliary = structure["auxiliary"] and LinearHead(**structure["auxiliary"])
-        network.drift = Drift(backbone.width) if structure["drift"] else None
-        network.balance = Balance(structure["classes"]) if structure.get("balance") else None
+        return cls._around(rebuild_backbone(structure["backbone"], preprocessing), structure)
+
+    @classmethod
+    def _around(cls, backbone: Backbone, structure: Mapping[str, Any]) -> "Network":
+        head = _rebuild(structure["head"], backbone.width)
+        network = cls(backbone, head, structure["classes"])
+        for name, each in structure["modules"].items():
+            setattr(network, name, _rebuild(each, backbone.width))
         return network
+
+
+def _describe(module: PerClassModule) -> dict[str, Any]:
+    return {"kind": module.kind, **module.structure()}
+
+
+def _rebuild(structure: Mapping[str, Any], width: int) -> Any:
+    arguments = dict(structure)
+    return MODULES[arguments.pop("kind")].rebuild(width, arguments)

@@ -1,6 +1,6 @@
 """The ResNets of two-convolution blocks, from He et al., "Deep Residual Learning", CVPR 2016."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -66,6 +66,8 @@ class ResNet(Backbone):
     The stem is a 3×3 convolution or, with `pooled`, ImageNet's: 7×7 at stride 2 and a max-pool.
     """
 
+    kind = "resnet"
+
     def __init__(
         self,
         depth: int,
@@ -100,7 +102,16 @@ class ResNet(Backbone):
 
     def structure(self) -> dict[str, Any]:
         shape = {"depth": self.depth, "widths": self.widths, "pooled": self.pooled}
-        return {"kind": "resnet", **shape, **asdict(self.style)}
+        return {"kind": self.kind, **shape, **asdict(self.style)}
+
+    @classmethod
+    def rebuild(cls, structure: Mapping[str, Any], preprocessing: Preprocessing) -> Backbone:
+        depth, widths = structure["depth"], structure["widths"]
+        style = Style(structure["shortcut"], structure["signed"])
+        sized = 0 < depth <= 200 and 0 < len(widths) <= 8 and all(0 < w <= 4096 for w in widths)
+        if not sized or style.shortcut not in ("pad", "project"):
+            raise ValueError("its structure is not one that this release knows")
+        return cls(depth, widths, style, preprocessing, structure["pooled"])
 
     def blocks(self) -> list[list[nn.Module]]:
         return [[block] for block in self.modules() if isinstance(block, Block)]

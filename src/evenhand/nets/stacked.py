@@ -1,17 +1,21 @@
 """Several backbones side by side, as DER and FOSTER grow them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
+from evenhand.config import Preprocessing
 from evenhand.nets.backbone import Backbone
+from evenhand.nets.backbones import rebuild_backbone
 
 
 class Stacked(Backbone):
     """The features of all `parts`, joined. Only the last part ever trains."""
+
+    kind = "stacked"
 
     def __init__(self, parts: Sequence[Backbone]) -> None:
         super().__init__()
@@ -48,7 +52,11 @@ class Stacked(Backbone):
         return self
 
     def structure(self) -> dict[str, Any]:
-        return {"kind": "stacked", "parts": [p.structure() for p in (*self.earlier, self.last)]}
+        return {"kind": self.kind, "parts": [p.structure() for p in (*self.earlier, self.last)]}
+
+    @classmethod
+    def rebuild(cls, structure: Mapping[str, Any], preprocessing: Preprocessing) -> Backbone:
+        return cls([rebuild_backbone(part, preprocessing) for part in structure["parts"]])
 
     def blocks(self) -> Sequence[Sequence[nn.Module]]:
         return self.last.blocks()

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from evenhand.config import Preprocessing
 from evenhand.errors import SettingsError, unknown
-from evenhand.nets.checkpoints import Checkpoint, misfits
+from evenhand.nets._pretrained_files import PretrainedFiles, misfits
+from evenhand.nets.backbone import Backbone
 from evenhand.nets.pretrained import N_STAGES, Pretrained, blank, evenly_spaced
 
 # Arguments that would make timm read a file, go online, or build something else than a network.
@@ -23,6 +24,8 @@ USUAL_GROUPS = {"stem": r"stem|patch_embed|pos_embed|cls_token", "blocks": r"\w+
 
 class TimmBackbone(Pretrained):
     """One of timm's registered architectures, built with `arguments` and no classifier."""
+
+    kind = "timm"
 
     def __init__(
         self, architecture: str, arguments: Mapping[str, Any], preprocessing: Preprocessing
@@ -43,7 +46,15 @@ class TimmBackbone(Pretrained):
         return self.net.forward_head(self.net.forward_features(images), pre_logits=True).flatten(1)
 
     def structure(self) -> dict[str, Any]:
-        return {"kind": "timm", "architecture": self.architecture, "arguments": {**self.arguments}}
+        return {
+            "kind": self.kind,
+            "architecture": self.architecture,
+            "arguments": {**self.arguments},
+        }
+
+    @classmethod
+    def rebuild(cls, structure: Mapping[str, Any], preprocessing: Preprocessing) -> Backbone:
+        return cls(structure["architecture"], structure["arguments"], preprocessing)
 
     def blocks(self) -> list[list[nn.Module]]:
         # timm groups parameters by depth: the stem, each block, then what follows the last.
@@ -76,7 +87,7 @@ class TimmBackbone(Pretrained):
         return net.state_dict()
 
 
-def from_registry(name: str, image_size: int | None) -> tuple[TimmBackbone, Checkpoint | None]:
+def from_registry(name: str, image_size: int | None) -> tuple[TimmBackbone, PretrainedFiles | None]:
     """The blank backbone for ARCHITECTURE or ARCHITECTURE.TAG, and its weights if it has any."""
     architecture = name.partition(".")[0]
     _check_architecture(architecture)
@@ -85,7 +96,9 @@ def from_registry(name: str, image_size: int | None) -> tuple[TimmBackbone, Chec
         raise SettingsError(unknown("timm model", name, tagged or [architecture]))
     card = timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
     config = {"architecture": architecture, "pretrained_cfg": card.to_dict()}
-    return from_config(config, image_size), Checkpoint(card.hf_hub_id) if card.hf_hub_id else None
+    return from_config(config, image_size), PretrainedFiles(
+        card.hf_hub_id
+    ) if card.hf_hub_id else None
 
 
 def from_config(config: Mapping[str, Any], image_size: int | None) -> TimmBackbone:

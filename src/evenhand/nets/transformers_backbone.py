@@ -16,7 +16,8 @@ from transformers.core_model_loading import revert_weight_conversion
 
 from evenhand.config import Preprocessing
 from evenhand.errors import SettingsError
-from evenhand.nets.checkpoints import Checkpoint
+from evenhand.nets._pretrained_files import PretrainedFiles
+from evenhand.nets.backbone import Backbone
 from evenhand.nets.image_processors import read_preprocessing
 from evenhand.nets.pretrained import N_STAGES, Pretrained, blank, evenly_spaced
 
@@ -73,6 +74,8 @@ class TransformersBackbone(Pretrained):
     `state_dict` uses the published names, which may differ from those of `named_parameters`.
     """
 
+    kind = "transformers"
+
     def __init__(
         self,
         model_type: str,
@@ -113,11 +116,16 @@ class TransformersBackbone(Pretrained):
 
     def structure(self) -> dict[str, Any]:
         return {
-            "kind": "transformers",
+            "kind": self.kind,
             "model_type": self.model_type,
             "config": {**self.config},
             "readout": self.readout,
         }
+
+    @classmethod
+    def rebuild(cls, structure: Mapping[str, Any], preprocessing: Preprocessing) -> Backbone:
+        model_type, config, readout = (structure[k] for k in ("model_type", "config", "readout"))
+        return cls(model_type, config, readout, preprocessing)
 
     def blocks(self) -> list[list[nn.Module]]:
         blocks: list[list[nn.Module]] = []
@@ -151,7 +159,7 @@ class TransformersBackbone(Pretrained):
 
 
 def from_checkpoint(
-    checkpoint: Checkpoint, image_size: int | None, as_classifier: bool
+    checkpoint: PretrainedFiles, image_size: int | None, as_classifier: bool
 ) -> TransformersBackbone:
     """The blank backbone that a checkpoint's config files describe."""
     config = checkpoint.config()

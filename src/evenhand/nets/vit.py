@@ -1,5 +1,6 @@
 """A vision transformer to train from scratch (Dosovitskiy et al., ICLR 2021)."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -30,6 +31,8 @@ class Block(nn.Module):
 class ViT(Backbone):
     """The features are the class token after the last norm, and the maps each block's patches."""
 
+    kind = "vit"
+
     def __init__(
         self, preprocessing: Preprocessing, patch: int, depth: int, heads: int, width: int
     ) -> None:
@@ -52,7 +55,13 @@ class ViT(Backbone):
         return self.norm(tokens[:, 0]), tuple(maps)
 
     def structure(self) -> dict[str, Any]:
-        return {"kind": "vit", **self.shape}
+        return {"kind": self.kind, **self.shape}
+
+    @classmethod
+    def rebuild(cls, structure: Mapping[str, Any], preprocessing: Preprocessing) -> Backbone:
+        if not (0 < structure["depth"] <= 200 and 0 < structure["width"] <= 4096):
+            raise ValueError("its structure is not one that this release knows")
+        return super().rebuild(structure, preprocessing)
 
     def blocks(self) -> list[list[nn.Module]]:
         *earlier, last = self.layers

@@ -3,7 +3,7 @@
 The ideas are from Jordan, "94% on CIFAR-10 in 3.29 Seconds on a Single GPU", 2024.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -50,6 +50,8 @@ class Stage(nn.Module):
 class WideNet(Backbone):
     """Whitening, then two convolutions for each of `widths`, with max-pooling in between."""
 
+    kind = "wide"
+
     def __init__(self, widths: Sequence[int], signed: bool, preprocessing: Preprocessing) -> None:
         super().__init__()
         self.widths, self.signed = tuple(widths), signed
@@ -68,7 +70,13 @@ class WideNet(Backbone):
         return F.avg_pool2d(maps[-1], maps[-1].shape[2:]).flatten(1), tuple(maps)
 
     def structure(self) -> dict[str, Any]:
-        return {"kind": "wide", "widths": self.widths, "signed": self.signed}
+        return {"kind": self.kind, "widths": self.widths, "signed": self.signed}
+
+    @classmethod
+    def rebuild(cls, structure: Mapping[str, Any], preprocessing: Preprocessing) -> Backbone:
+        if len(widths := structure["widths"]) != 3 or not all(0 < w <= 4096 for w in widths):
+            raise ValueError("its structure is not one that this release knows")
+        return super().rebuild(structure, preprocessing)
 
     def blocks(self) -> list[list[nn.Module]]:
         return [[stage] for stage in self.stages]

@@ -7,84 +7,53 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from evenhand import functional
-from evenhand.core import MODEL, TEACHER, Edit, Workbench
-from evenhand.nets.heads import CosineHead, LinearHead
+from evenhand.core import MODEL, TEACHER, Edit, EditContext
 
 
 @dataclass(frozen=True)
 class Grow(Edit):
-    """Give each new class a random row. What was fitted to the last task is dropped."""
+    """Give each new class a random row. What was fitted to the last task is dropped.
 
-    def __call__(self, bench: Workbench) -> None:
-        bench.state.model.offset.zero_()
-        bench.state.model.balance = None
-        bench.state.model.grow(bench.task.n_new)
+    Examples:
+        >>> from evenhand.extend import CrossEntropy, Schedule, Train
+        >>> plan = [Grow(), Train(CrossEntropy(), Schedule())]
+    """
 
-
-@dataclass(frozen=True)
-class Imprint(Edit):
-    """Point each new row along its class's mean feature, at the mean length of the old rows."""
-
-    def __call__(self, bench: Workbench) -> None:
-        head, n_old = bench.state.model.head, bench.task.n_old
-        assert isinstance(head, CosineHead)
-        length = head.old.norm(dim=2).mean()
-        for label, examples in bench.data[bench.data.labels >= n_old].by_class():
-            head.new[label - n_old] = length * mean_direction(bench.features(examples))
+    def __call__(self, context: EditContext) -> None:
+        context.state.model.grow(context.task.n_new)
 
 
 @dataclass(frozen=True)
 class AlignWeights(Edit):
-    """Scale the rows of the task's classes to the mean length of the others. Biases stay."""
+    """Scale the rows of the task's classes to the mean length of the others. Biases stay.
 
-    def __call__(self, bench: Workbench) -> None:
-        head = bench.state.model.head
-        assert isinstance(head, LinearHead)
-        lengths = head.weight.norm(dim=1)
-        fresh = torch.tensor(bench.task.fresh, device=lengths.device)
+    Examples:
+        >>> from evenhand.extend import CrossEntropy, Schedule, Train
+        >>> plan = [Grow(), Train(CrossEntropy(), Schedule()), AlignWeights()]
+    """
+
+    def __call__(self, context: EditContext) -> None:
+        head = context.state.model.head
+        lengths = head.row_norms()
+        fresh = torch.tensor(context.task.fresh, device=lengths.device)
         if not fresh.all():
-            head.weight[fresh] *= lengths[~fresh].mean() / lengths[fresh].mean()
-
-
-@dataclass(frozen=True)
-class RedrawHead(Edit):
-    """Start a linear head again, from random rows."""
-
-    def __call__(self, bench: Workbench) -> None:
-        network = bench.state.model
-        assert isinstance(network.head, LinearHead)
-        network.head = LinearHead(network.backbone.width, feature_norm=network.head.feature_norm)
-        network.head.grow(len(network.offset))
+            head.scale_rows(torch.where(fresh, lengths[~fresh].mean() / lengths[fresh].mean(), 1))
 
 
 @dataclass(frozen=True)
 class Snapshot(Edit):
-    """Make the network `name` a copy of `of`."""
+    """Make the network `name` a copy of `of`.
+
+    Examples:
+        >>> teach_from_here_on = Snapshot()
+        >>> go_back = Snapshot(MODEL, of=TEACHER)
+    """
 
     name: str = TEACHER
     of: str = MODEL
 
-    def __call__(self, bench: Workbench) -> None:
-        bench.state.networks[self.name] = deepcopy(bench.state.networks[self.of])
-
-
-@dataclass(frozen=True)
-class SetTemperature(Edit):
-    """Take probabilities from z/τ. The order of the classes is unchanged."""
-
-    temperature: float
-
-    def __call__(self, bench: Workbench) -> None:
-        bench.state.model.temperature.fill_(self.temperature)
-
-
-@dataclass(frozen=True)
-class DivideByPrior(Edit):
-    """Predict from z − log p (NeCa, Eq. 4). The next task's teacher still gives z."""
-
-    def __call__(self, bench: Workbench) -> None:
-        bench.state.model.offset.copy_(-functional.log_prior(torch.tensor(bench.task.counts)))
+    def __call__(self, context: EditContext) -> None:
+        context.state.networks[self.name] = deepcopy(context.state.networks[self.of])
 
 
 def mean_direction(features: Tensor) -> Tensor:

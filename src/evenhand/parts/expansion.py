@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from evenhand.core import Batch, Edit, Term, Workbench
+from evenhand.core import Batch, Edit, EditContext, Term
+from evenhand.nets._per_class import ReadoutModule
 from evenhand.nets.heads import LinearHead
+from evenhand.nets.network import Network
 from evenhand.nets.stacked import Stacked
 
 
@@ -14,15 +16,11 @@ from evenhand.nets.stacked import Stacked
 class AddBackbone(Edit):
     """Freeze the backbones so far and add a copy of the last. The head gains random columns."""
 
-    def __call__(self, bench: Workbench) -> None:
-        network, narrow = bench.state.model, bench.state.model.head
-        assert isinstance(narrow, LinearHead)
+    def __call__(self, context: EditContext) -> None:
+        network = context.state.model
         network.backbone = Stacked.after(network.backbone)
-        network.head = LinearHead(network.backbone.width, feature_norm=narrow.feature_norm)
-        network.head.grow(len(narrow.weight))
-        network.head.weight[:, : narrow.weight.shape[1]] = narrow.weight
-        network.head.bias = nn.Parameter(narrow.bias.clone())
-        network.means = network.means.new_zeros(0, network.backbone.width)
+        network.head = network.head.redrawn(network.backbone.width, keep=True)
+        network.remove(ReadoutModule)  # they were fitted to the narrower features
 
 
 @dataclass(frozen=True)
@@ -31,19 +29,20 @@ class GrowAuxiliary(Edit):
 
     count: int
 
-    def __call__(self, bench: Workbench) -> None:
-        network = bench.state.model
-        if network.auxiliary is None:
+    def __call__(self, context: EditContext) -> None:
+        network = context.state.model
+        if "auxiliary" not in network.attached(LinearHead):
             backbone = network.backbone
             width = backbone.last.width if isinstance(backbone, Stacked) else backbone.width
-            network.auxiliary = LinearHead(width, feature_norm=bench.task.recipe.feature_norm)
-        network.auxiliary.grow(self.count)
+            network.auxiliary = LinearHead(width, feature_norm=context.task.recipe.feature_norm)
+        _auxiliary(network).grow(self.count)
 
 
 @dataclass(frozen=True)
 class DropAuxiliary(Edit):
-    def __call__(self, bench: Workbench) -> None:
-        bench.state.model.auxiliary = None
+    def __call__(self, context: EditContext) -> None:
+        if "auxiliary" in context.state.model.attached(LinearHead):
+            del context.state.model.auxiliary
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,10 @@ class AuxiliaryCrossEntropy(Term):
     merge_old: bool = False
 
     def __call__(self, batch: Batch) -> Tensor:
-        head = batch.network.auxiliary
-        assert head is not None
+        head = _auxiliary(batch.network)
         labels = (batch.labels - batch.n_old + 1).relu() if self.merge_old else batch.labels
         return F.cross_entropy(head(batch.student.features[:, -head.weight.shape[1] :]), labels)
+
+
+def _auxiliary(network: Network) -> LinearHead:
+    return network.attached(LinearHead)["auxiliary"]

@@ -12,6 +12,13 @@ from evenhand.core import Batch, Loss, Task
 
 @dataclass(frozen=True)
 class CrossEntropy(Loss):
+    """The usual loss, of the logits divided by `temperature`.
+
+    Examples:
+        >>> CrossEntropy(weight=0.5)
+        CrossEntropy(weight=0.5, temperature=1.0)
+    """
+
     temperature: float = 1.0
 
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
@@ -26,12 +33,6 @@ class NewClassCrossEntropy(Loss):
 
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
         return F.cross_entropy(logits[:, batch.n_old :], batch.labels - batch.n_old)
-
-
-@dataclass(frozen=True)
-class NCA(Loss):
-    def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
-        return functional.nca_loss(logits, batch.labels)
 
 
 @dataclass(frozen=True)
@@ -68,28 +69,3 @@ def sigmoid_loss(task: Task, weight: float) -> Loss:
     return (
         Sigmoids(weight=weight) if task.first else DistilledSigmoids(task.revisits, weight=weight)
     )
-
-
-@dataclass(frozen=True)
-class SeparatedSoftmax(Loss):
-    softmax = "groups"
-
-    def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
-        return functional.separated_softmax(logits, batch.labels, batch.n_old)
-
-
-@dataclass(frozen=True)
-class BalancedDistillation(Loss):
-    """The teacher's predictions, reweighted towards the scarce classes, in place of labels."""
-
-    beta: float
-    temperature: float
-
-    softmax = "none"
-    needs_teacher = True
-
-    def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
-        weights = functional.effective_weights(batch.counts, self.beta)
-        return functional.balanced_distillation(
-            logits, batch.teacher.logits, weights, self.temperature
-        )

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import torch
 
-from evenhand.core import MODEL, Edit, Workbench
+from evenhand.core import MODEL, Edit, EditContext
 from evenhand.core.method import Selection
 from evenhand.data.examples import Examples
 from evenhand.functional import herd
-from evenhand.parts.edits import mean_direction
+from evenhand.parts._nearest_mean import NearestMean
 
 
 @dataclass(frozen=True)
@@ -17,24 +17,28 @@ class Remember(Edit):
 
     A class with images in this task chooses afresh, among those and its exemplars. Any other keeps
     the first of its exemplars, which were chosen best first.
+
+    Examples:
+        >>> twenty_a_class = Remember("herding", quota=20)
     """
 
     selection: Selection
     quota: int | None
     network: str = MODEL  # whose features are herded
 
-    def __call__(self, bench: Workbench) -> None:
-        state, kept = bench.state, []
-        for label, candidates in (state.memory.without(bench.data) + bench.data).by_class():
-            if self.quota is not None and bench.task.images[label]:
-                kept.append(candidates[self._choose(candidates, self.quota, bench)])
+    def __call__(self, context: EditContext) -> None:
+        state, kept = context.state, []
+        candidates = state.memory.without(context.data) + context.data
+        for label, rows in candidates.rows_by_class():
+            if self.quota is not None and context.task.images[label]:
+                kept.append(rows[self._choose(candidates[rows], self.quota, context)])
             else:
-                kept.append(candidates[: self.quota])
-        state.memory = Examples.join(kept).loaded()
-        features = bench.features(state.memory).split([len(group) for group in kept])
-        state.model.means = torch.stack([mean_direction(rows) for rows in features])
+                kept.append(rows[: self.quota])
+        state.memory = memory = candidates[torch.cat(kept)]
+        nearest = state.model.attach(NearestMean(state.model.backbone.width))
+        nearest.fit(context.features(memory), memory.labels, context.task.n_classes)
 
-    def _choose(self, candidates: Examples, quota: int, bench: Workbench) -> torch.Tensor:
+    def _choose(self, candidates: Examples, quota: int, context: EditContext) -> torch.Tensor:
         if self.selection == "herding":
-            return herd(bench.features(candidates, self.network), quota).cpu()
+            return herd(context.features(candidates, self.network), quota).cpu()
         return torch.randperm(len(candidates))[:quota]

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+import torch
 import torch.nn.functional as F
 
-from evenhand.core import Edit, Stage, Task, Term, Train, Workbench
-from evenhand.nets.heads import LinearHead
+from evenhand.core import Edit, EditContext, Stage, Task, Term, Train
 from evenhand.parts.losses import CrossEntropy, NewClassCrossEntropy
 
 MISSED = 0.1  # the share of a lone class's own images that it is allowed to lose
@@ -26,12 +26,10 @@ class PlaceLoneClass(Edit):
     With no image to tell it apart from, any loss would give the new class every image.
     """
 
-    def __call__(self, bench: Workbench) -> None:
-        head = bench.state.model.head
-        assert isinstance(head, LinearHead)
-        features = bench.features(bench.data)
+    def __call__(self, context: EditContext) -> None:
+        head, features = context.state.model.head, context.features(context.data)
         direction = F.normalize(head.inputs(features).mean(dim=0), dim=0)
-        head.weight[-1] = head.weight[:-1].norm(dim=1).mean() * direction
+        head.set_rows(torch.tensor([-1]), head.row_norms()[:-1].mean() * direction[None])
         logits = head(features)
         lead = logits[:, -1] - logits[:, :-1].amax(dim=1)
-        head.bias[-1] -= lead.quantile(MISSED) - 1e-3
+        head.add_to_logits(F.pad(1e-3 - lead.quantile(MISSED)[None], (logits.shape[1] - 1, 0)))

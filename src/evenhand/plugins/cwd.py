@@ -1,9 +1,12 @@
-from pydantic import NonNegativeFloat
+from dataclasses import dataclass
 
-from evenhand.core import Plan, Plugin, Task
+from pydantic import NonNegativeFloat
+from torch import Tensor
+
+from evenhand import functional
+from evenhand.core import Batch, Plan, Plugin, Task, Term
 from evenhand.core.plan import rewrite_main
 from evenhand.errors import SettingsError
-from evenhand.parts.terms import Decorrelation
 
 
 class ClasswiseDecorrelation(Plugin):
@@ -26,3 +29,9 @@ class ClasswiseDecorrelation(Plugin):
             )
         term = Decorrelation(weight=self.eta)
         return rewrite_main(plan, lambda main: main.but(terms=(*main.terms, term)))
+
+
+@dataclass(frozen=True)
+class Decorrelation(Term):
+    def __call__(self, batch: Batch) -> Tensor:
+        return functional.class_decorrelation(batch.student.features, batch.labels)

@@ -1,7 +1,12 @@
-from pydantic import NonNegativeFloat
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from evenhand.core import Plan, Plugin, Task
-from evenhand.parts.gradients import WorstCaseGradient, with_gradient
+from pydantic import NonNegativeFloat
+from torch import Tensor, nn
+
+from evenhand.core import GradientRule, Plan, Plugin, Task
+from evenhand.functional.perturbation import perturbed_weights
+from evenhand.parts.gradients import with_gradient
 
 
 class WeightCalibration(Plugin):
@@ -17,3 +22,20 @@ class WeightCalibration(Plugin):
 
     def rewrite(self, plan: Plan, task: Task) -> Plan:
         return with_gradient(plan, WorstCaseGradient(self.rho))
+
+
+@dataclass(frozen=True)
+class WorstCaseGradient(GradientRule):
+    """The gradient at the worst weights within a distance ρ (ItO, Eq. 5 and 6)."""
+
+    rho: float
+
+    @property
+    def passes(self) -> int:
+        return 2
+
+    def __call__(self, backward: Callable[[], Tensor], network: nn.Module) -> Tensor:
+        loss = backward()
+        with perturbed_weights(network, self.rho):
+            backward()
+        return loss

@@ -25,7 +25,7 @@ def fingerprint(facts: object, tensors: Iterable[Tensor]) -> str:
     """Two pieces of work with one fingerprint end alike, so they can share a checkpoint."""
     digest = hashlib.sha256(repr(facts).encode())
     for tensor in tensors:
-        digest.update(tensor.cpu().contiguous().numpy().data)
+        digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()
 
 

@@ -1,4 +1,4 @@
-"""A model's folder: numbered versions, their tensor files, and a pointer that is replaced last."""
+"""A model's folder: numbered versions, their files, and a pointer that is replaced last."""
 
 import hashlib
 import json
@@ -27,6 +27,11 @@ class ModelFolder:
         """Where an unfinished update keeps its checkpoints."""
         return self.path / ".pending"
 
+    @property
+    def _resumable(self) -> Path:
+        """Those of an update that starts from the current version."""
+        return self.pending / str(self._pointer().current or 0)
+
     def exists(self) -> bool:
         return self._pointer().current is not None
 
@@ -53,7 +58,7 @@ class ModelFolder:
             content = path.read_bytes()
         except OSError as error:
             raise _damaged(path, error.strerror) from None
-        if _digest(content) != digest:
+        if _digest(content) != path.stem:
             raise _damaged(path, "its checksum is wrong")
         return content
 
@@ -68,12 +73,7 @@ class ModelFolder:
             yield
 
     def write_file(self, content: bytes) -> str:
-        digest = _digest(content)
-        try:
-            self.read_file(digest)
-        except ModelError:
-            self._write(self._file_path(digest), content)
-        return digest
+        return self._write_once(_digest(content), content)
 
     def commit(
         self, settings: dict[str, Any], contents: Contents, report: dict[str, Any] | None = None
@@ -100,7 +100,7 @@ class ModelFolder:
     def verify(self, version: int | None = None) -> None:
         """Check every file of `version`, or else of the current one."""
         for digest in sorted(self.manifest(version).contents.files()):
-            self.read_file(digest)
+            self._checked_path(digest)
 
     def damage(self) -> list[str]:
         """A message for each damaged file of any version."""
@@ -112,7 +112,7 @@ class ModelFolder:
                 found.append(str(error))
         for digest in sorted(digests):
             try:
-                self.read_file(digest)
+                self._checked_path(digest)
             except ModelError as error:
                 found.append(str(error))
         return found
@@ -128,22 +128,26 @@ class ModelFolder:
             )
         self.verify(version)
         with self.writing():
-            self._write_pointer(Pointer(current=version, versions=self._pointer().versions))
+            self._write_pointer(self._pointer().model_copy(update={"current": version}))
+            self._drop_checkpoints(keep_resumable=True)
         return version
 
     def tidy(self, keep_pending: bool = False) -> None:
-        """Delete what interrupted updates left: checkpoints, and files that no version uses."""
-        if not keep_pending:
-            shutil.rmtree(self.pending, ignore_errors=True)
+        """Delete what interrupted updates left: checkpoints, and files that no version uses.
+
+        With `keep_pending`, the checkpoints stay that an update of this version could resume from.
+        """
+        self._drop_checkpoints(keep_resumable=keep_pending)
         for partial in self.path.rglob(f".*{PARTIAL}"):
             partial.unlink()
         try:
             used = set().union(*(self.manifest(n).contents.files() for n in self.versions()))
         except ModelError:
             return  # a damaged manifest may yet be restored, and would need its files
-        for path in (self.path / "tensors").glob("*.safetensors"):
-            if path.stem not in used:
-                path.unlink()
+        patterns = ("tensors/*.safetensors", "pixels/*.parquet", "rows/*.parquet")
+        found = {path for pattern in patterns for path in self.path.glob(pattern)}
+        for path in found.difference(map(self._file_path, used)):
+            path.unlink()
 
     def require_own_or_vacant(self) -> None:
         if self.exists() or self._pointer_path.exists():
@@ -156,6 +160,35 @@ class ModelFolder:
                 "Name a new or empty folder; the model comes before the data."
             )
 
+    def _checked_path(self, name: str) -> Path:
+        """Where a file is, once its checksum is known to be right. It is never held in memory."""
+        path = self._file_path(name)
+        try:
+            with path.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError as error:
+            raise _damaged(path, error.strerror) from None
+        if digest != path.stem:
+            raise _damaged(path, "its checksum is wrong")
+        return path
+
+    def _write_table(self, folder: str, content: bytes) -> str:
+        return self._write_once(f"{folder}/{_digest(content)}.parquet", content)
+
+    def _write_once(self, name: str, content: bytes) -> str:
+        try:
+            self._checked_path(name)
+        except ModelError:
+            self._write(self._file_path(name), content)
+        return name
+
+    def _drop_checkpoints(self, keep_resumable: bool) -> None:
+        if not (keep_resumable and self._resumable.exists()):
+            shutil.rmtree(self.pending, ignore_errors=True)
+            return
+        for path in set(self.pending.iterdir()) - {self._resumable}:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
     def _mend_pointer(self, current: int) -> None:
         """If it is damaged, list the manifests again."""
         try:
@@ -163,7 +196,7 @@ class ModelFolder:
         except _DamageError:
             with exclusive(self.path):
                 for digest in _read(self._manifest_path(current), Manifest).contents.files():
-                    self.read_file(digest)
+                    self._checked_path(digest)
                 found = (
                     path for path in self.path.glob("versions/*.json") if path.stem.isdecimal()
                 )
@@ -192,8 +225,8 @@ class ModelFolder:
     def _manifest_path(self, version: int) -> Path:
         return self.path / "versions" / f"{version}.json"
 
-    def _file_path(self, digest: str) -> Path:
-        return self.path / "tensors" / f"{digest}.safetensors"
+    def _file_path(self, name: str) -> Path:
+        return self.path / (name if "/" in name else f"tensors/{name}.safetensors")
 
 
 def _read(path: Path, kind: type[R], digest: str | None = None) -> R:

@@ -21,6 +21,24 @@ class Version:
 
 @dataclass(frozen=True)
 class Info:
+    """What a model is. `evenhand info --json` prints these fields.
+
+    Attributes:
+        classes: Their names, in order of arrival.
+        exemplars: The number of images that it trains on again.
+        held_back: The number that updates are judged on.
+        calibration: The number that `balance` is fitted on.
+        holds_images: Whether any version holds pixels.
+        format: Of the current version's files.
+        settings: Under the names that `--set` takes.
+        history: Each version, with its parent, its time and its update's report.
+
+    Examples:
+        >>> from evenhand import Learner
+        >>> Learner("shop").info().version
+        1
+    """
+
     version: int
     classes: list[str]
     method: str
@@ -28,8 +46,8 @@ class Info:
     image_size: int | None
     exemplars: int
     held_back: int
-    calibration: int  # images that `balance` fits on
-    holds_images: bool  # in any version
+    calibration: int
+    holds_images: bool
     format: int
     settings: dict[str, Any]
     history: list[Version]

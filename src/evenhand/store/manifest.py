@@ -1,15 +1,17 @@
 """The description of one version of a model. It is JSON, and names nothing that can be run."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from evenhand.config import Preprocessing
 
-FORMAT = 1
+FORMAT = 2
 
 # A tensor file is named by the SHA-256 of its bytes, so versions share what did not change.
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+# So is a Parquet file, whose name is given with its folder.
+_File = Annotated[str, Field(pattern=r"^([0-9a-f]{64}|(pixels|rows)/[0-9a-f]{64}\.parquet)$")]
 
 
 class Record(BaseModel):
@@ -17,24 +19,45 @@ class Record(BaseModel):
 
 
 class StoredNetwork(Record):
+    """A network, or one module. `packages` says who brings each kind in it that is not ours."""
+
     structure: dict[str, Any]
     files: list[Digest]
+    packages: dict[str, str] = {}
 
 
 class StoredExamples(Record):
+    """The images of one role. Format 1 gives their `files`, and format 2 their raw size."""
+
     count: int = 0
     has_pixels: bool = False
     files: list[Digest] = []
+    nbytes: int = 0
+
+
+class _StoredColumn(Record):
+    files: tuple[tuple[_File, int], ...]  # each with its number of rows
+    shape: tuple[int, ...] = ()  # of an image, in the column of pixels
+    per_class: bool = False
+
+
+class _StoredImages(Record):
+    rows: _File
+    columns: dict[str, _StoredColumn]
 
 
 class Contents(Record):
-    """A `State`, with its tensors in files."""
+    """A `State`, with its tensors in files. Format 1 has no `images`, ids or `statistics`."""
 
     classes: tuple[str, ...] = ()
+    class_ids: tuple[int, ...] = ()
+    next_class_id: int = 0
     boundaries: tuple[int, ...] = ()
     preprocessing: Preprocessing | None = None
     networks: dict[str, StoredNetwork] = {}
-    readout: Literal["cnn", "nme"] = "cnn"
+    readout: str = "cnn"
+    statistics: list[StoredNetwork] = []
+    images: _StoredImages | None = None
     memory: StoredExamples = StoredExamples()
     held_back: StoredExamples = StoredExamples()
     calibration: StoredExamples = StoredExamples()
@@ -42,8 +65,12 @@ class Contents(Record):
     extras: dict[str, Digest] = {}
 
     def files(self) -> set[str]:
-        weights = [file for network in self.networks.values() for file in network.files]
+        modules = [*self.networks.values(), *self.statistics]
+        weights = [file for module in modules for file in module.files]
         images = [file for examples in self.examples() for file in examples.files]
+        if self.images:
+            columns = self.images.columns.values()
+            images += [self.images.rows, *(file for each in columns for file, _ in each.files)]
         return {*weights, *images, *self.extras.values()}
 
     def examples(self) -> list[StoredExamples]:

@@ -1,64 +1,86 @@
 """A `State` to and from the files of a model's folder."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from evenhand.core import State
+from evenhand.core._class_table import ClassTable
+from evenhand.core._image_table import ImageTable
+from evenhand.core._statistics import Statistics
 from evenhand.data.examples import Examples
-from evenhand.errors import ModelError
+from evenhand.errors import ModelError, SettingsError
 from evenhand.functional.augmentation import centre
-from evenhand.nets.network import Network
+from evenhand.nets._kinds import BACKBONES, MODULES
+from evenhand.nets._per_class import PerClassModule
+from evenhand.nets.backbone import Backbone
+from evenhand.nets.network import Network, _describe, _rebuild
+from evenhand.store import _format_1, _images
 from evenhand.store.folder import ModelFolder
 from evenhand.store.manifest import Contents, StoredExamples, StoredNetwork
 from evenhand.store.tensors import decode, encode
 
 
 def save_state(folder: ModelFolder, state: State) -> Contents:
-    """Write the state's files. The backbone and each class's images get their own, to be shared."""
+    """Write those of the state's files that the folder lacks."""
+    table, statistics = state.class_table, state.statistics
+    earlier = folder.manifest().contents.images if folder.exists() else None
     return Contents(
-        classes=state.classes,
-        boundaries=state.boundaries,
+        classes=table.names,
+        class_ids=table.ids,
+        next_class_id=table.next_id,
+        boundaries=table.boundaries,
         preprocessing=state.model.preprocessing,
         networks={name: _save_network(folder, net) for name, net in state.networks.items()},
         readout=state.readout,
-        memory=_save_examples(folder, (group for _, group in state.memory.by_class())),
-        held_back=_save_examples(folder, (group for _, group in state.held_back.by_class())),
-        calibration=_save_examples(folder, (group for _, group in state.calibration.by_class())),
-        seen=_save_examples(folder, [state.seen]),
-        extras={
-            name: folder.write_file(encode({name: value})) for name, value in state.extras.items()
-        },
+        statistics=[
+            _save_module(folder, module, state.model.backbone.width)
+            for module in statistics.modules.values()
+        ],
+        extras={name: folder.write_file(encode({name: t})) for name, t in statistics.loose.items()},
+        images=_images.save_images(folder, state.images, table.ids, earlier),
+        memory=_summary(state.memory),
+        held_back=_summary(state.held_back),
+        calibration=_summary(state.calibration),
+        seen=_summary(state.images.all()),
     )
 
 
 def load_state(folder: ModelFolder, contents: Contents) -> State:
-    return State(
+    """Pixels stay on disk until they are asked for."""
+    ids = contents.class_ids or None
+    state = State(
         networks={name: load_network(folder, contents, name) for name in contents.networks},
         readout=contents.readout,
-        classes=contents.classes,
-        boundaries=contents.boundaries,
-        memory=_load_examples(folder, contents.memory),
-        held_back=_load_examples(folder, contents.held_back),
-        calibration=_load_examples(folder, contents.calibration),
-        seen=_load_examples(folder, contents.seen),
-        extras=_load_tensors(folder, contents.extras.values()),
+        class_table=ClassTable.of(
+            contents.classes, contents.boundaries, ids, contents.next_class_id
+        ),
+        images=_load_images(folder, contents),
     )
+    extras, n_classes = _load_tensors(folder, contents.extras.values()), len(contents.classes)
+    if contents.images is None:
+        state.statistics = _format_1.upgrade_statistics(extras, n_classes)
+        return state
+    state.statistics = Statistics(n_classes=n_classes, loose=extras)
+    for stored in contents.statistics:
+        with _rebuilding(folder, stored):
+            module = _rebuild(stored.structure, state.model.backbone.width)
+            module.load_state_dict(_load_tensors(folder, stored.files))
+        state.statistics.modules[module.kind] = module
+    return state
 
 
 def load_network(folder: ModelFolder, contents: Contents, name: str) -> Network:
-    weights = _load_tensors(folder, contents.networks[name].files)
+    stored = contents.networks[name]
+    structure, weights = stored.structure, _load_tensors(folder, stored.files)
     assert contents.preprocessing is not None
-    try:
-        with torch.random.fork_rng([]):  # building draws weights; the caller's stream stays put
-            network = Network.rebuild(contents.networks[name].structure, contents.preprocessing)
+    with _rebuilding(folder, stored):
+        if contents.images is None:
+            structure, weights = _format_1.upgrade_network(structure, weights)
+        network = Network.rebuild(structure, contents.preprocessing)
         network.load_state_dict(weights)
-    except (KeyError, TypeError, RuntimeError) as error:
-        raise ModelError(
-            f"This Evenhand cannot rebuild the network in {folder.path}: {error!r}. "
-            "It may come from a later release; upgrade Evenhand."
-        ) from error
     return network.eval()
 
 
@@ -67,28 +89,98 @@ def sample_images(folder: ModelFolder, contents: Contents) -> Tensor:
     assert contents.preprocessing is not None
     size, generator = contents.preprocessing.size, torch.Generator().manual_seed(0)
     noise = torch.randint(256, (3, size, size, 3), dtype=torch.uint8, generator=generator)
-    kept = [decode(folder.read_file(file))["pixels"][:1] for file in contents.memory.files[:5]]
-    return torch.cat([*(centre(image, size) for image in kept), noise])
+    memory = _load_images(folder, contents)["exemplar"]
+    if memory.pixels is None:
+        return noise
+    firsts = torch.stack([rows[0] for _, rows in memory.rows_by_class()])[:5]
+    return torch.cat([centre(memory.pixels[firsts], size), noise])
+
+
+def _load_images(folder: ModelFolder, contents: Contents) -> ImageTable:
+    if contents.images is None:
+        return _format_1.load_images(folder, contents)
+    return _images.load_images(folder, contents.images, contents.class_ids)
 
 
 def _save_network(folder: ModelFolder, network: Network) -> StoredNetwork:
-    weights = network.state_dict()
+    """The backbone gets a file of its own, which versions can share."""
+    weights, structure, packages = network.state_dict(), network.structure(), _packages(network)
     backbone = {name: weights.pop(name) for name in list(weights) if name.startswith("backbone.")}
+    with _trying("network"):
+        twin = Network._around(network.backbone, structure)
+        del twin.backbone
+        twin.load_state_dict(weights)
     files = [folder.write_file(encode(part)) for part in (backbone, weights)]
-    return StoredNetwork(structure=network.structure(), files=files)
+    return StoredNetwork(structure=structure, files=files, packages=packages)
 
 
-def _save_examples(folder: ModelFolder, groups: Iterable[Examples]) -> StoredExamples:
-    count, has_pixels, files = 0, False, []
-    for group in groups:
-        fields = {name: value for name, value in vars(group.loaded()).items() if value is not None}
-        files.append(folder.write_file(encode(fields)))
-        count, has_pixels = count + len(group), has_pixels or group.pixels is not None
-    return StoredExamples(count=count, has_pixels=has_pixels, files=files)
+def _save_module(folder: ModelFolder, module: PerClassModule, width: int) -> StoredNetwork:
+    weights, structure, packages = module.state_dict(), _describe(module), _packages(module)
+    if packages:
+        with _trying(type(module).__name__):
+            _rebuild(structure, width).load_state_dict(weights)
+    files = [folder.write_file(encode(weights))]
+    return StoredNetwork(structure=structure, files=files, packages=packages)
 
 
-def _load_examples(folder: ModelFolder, stored: StoredExamples) -> Examples:
-    return Examples.join([Examples(**decode(folder.read_file(file))) for file in stored.files])
+def _packages(root: nn.Module) -> dict[str, str]:
+    """The package that brings each kind of module within `root` that is not ours."""
+    found = {}
+    for module in root.modules():
+        if isinstance(module, PerClassModule | Backbone):
+            registry = BACKBONES if isinstance(module, Backbone) else MODULES
+            if (kind := getattr(module, "kind", None)) in registry and kind not in registry.own:
+                found[str(kind)] = registry.package(str(kind))
+            elif kind is not None and kind not in registry:
+                raise SettingsError(
+                    f"Nothing was saved, since a model with a {type(module).__name__} could not be "
+                    f"opened again. Register its class, in the entry points {registry.group!r}."
+                )
+    return found
+
+
+@contextmanager
+def _trying(what: str) -> Iterator[None]:
+    """A rehearsal of loading, so that no version is saved that would not open."""
+    try:
+        with torch.random.fork_rng([]):
+            yield
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise SettingsError(
+            f"Nothing was saved, since the {what} could not be opened again: {error!r}. Keep each "
+            "tensor in a PerClassModule whose `structure` gives its constructor's arguments."
+        ) from error
+
+
+@contextmanager
+def _rebuilding(folder: ModelFolder, stored: StoredNetwork) -> Iterator[None]:
+    _require_installed(folder, stored.packages)
+    try:
+        with torch.random.fork_rng([]):  # building draws weights; the caller's stream stays put
+            yield
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise ModelError(
+            f"This Evenhand cannot rebuild the network in {folder.path}: {error!r}. "
+            "It may come from a later release; upgrade Evenhand."
+        ) from error
+
+
+def _require_installed(folder: ModelFolder, packages: Mapping[str, str]) -> None:
+    for kind, package in packages.items():
+        if kind not in MODULES and kind not in BACKBONES:
+            raise ModelError(
+                f"{folder.path} needs {kind!r} from the package {package}. Install that package, "
+                "or import it first if it registers its classes when it is imported."
+            )
+
+
+def _summary(examples: Examples) -> StoredExamples:
+    tensors = [examples.labels, examples.ids, *(each.values for each in examples.columns.values())]
+    size = sum(tensor.nbytes for tensor in [*tensors, examples.features] if tensor is not None)
+    if examples.pixels is not None:
+        size += len(examples) * examples.pixels[torch.arange(0)].shape[1:].numel()
+    has_pixels = len(examples) > 0 and examples.pixels is not None
+    return StoredExamples(count=len(examples), has_pixels=has_pixels, nbytes=size)
 
 
 def _load_tensors(folder: ModelFolder, files: Iterable[str]) -> dict[str, Tensor]:

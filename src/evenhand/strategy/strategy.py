@@ -80,7 +80,7 @@ class Strategy:
             strategy._check()
         return strategy
 
-    def seeing(self, backbone: Backbone) -> "Strategy":
+    def with_backbone_defaults(self, backbone: Backbone) -> "Strategy":
         """With the values that the recipe left to the backbone filled in."""
         view = backbone.preprocessing
         scale = self.recipe.backbone_lr_scale or defaults.backbone_lr_scale(backbone)

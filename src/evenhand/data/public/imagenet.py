@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from evenhand.data.public.load import PublicData, Split
-from evenhand.data.sources.folder import pictures_in
+from evenhand.data.sources._image_folder import pictures_in
 from evenhand.data.sources.paths import children, is_folder
 from evenhand.errors import DataError
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from evenhand.data.public._identity import check_identity, check_labels
 from evenhand.data.public.catalog import describe
-from evenhand.data.public.checks import check_identity, check_labels
 from evenhand.data.public.download import cached_copy
 from evenhand.data.public.locate import locate
 from evenhand.data.public.stored import Shard

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from evenhand.data.public import cifar, idx, parquet
+from evenhand.data.public import _shards, cifar, idx
 from evenhand.data.public.catalog import Dataset, plain
 from evenhand.data.public.stored import Stored
 from evenhand.errors import DataError
@@ -25,7 +25,7 @@ class Layout:
 
 LAYOUTS = {
     "parquet": Layout(
-        "Parquet shards (train-00000-of-00001.parquet, ...)", parquet.FILE_NAME, parquet.read
+        "Parquet shards (train-00000-of-00001.parquet, ...)", _shards.FILE_NAME, _shards.read
     ),
     "idx": Layout("MNIST's IDX files (train-images-idx3-ubyte.gz, ...)", idx.FILE_NAME, idx.read),
     "cifar": Layout("CIFAR's python files (train, test, meta)", cifar.FILE_NAME, cifar.read),

@@ -10,18 +10,19 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from evenhand.data.names import canonical, canonical_at, check_class_count
+from evenhand.data.sources._csv_table import open_table
+from evenhand.data.sources._image_folder import open_folder
 from evenhand.data.sources.dataset import open_dataset
-from evenhand.data.sources.folder import open_folder
 from evenhand.data.sources.formats import has_picture_suffix
 from evenhand.data.sources.paths import children, exists, is_folder, walk
 from evenhand.data.sources.source import Array, Listed, Picture, Selection, Source
-from evenhand.data.sources.table import open_table
 from evenhand.errors import DataError, unknown
 
 Data: TypeAlias = (
     str
     | os.PathLike[str]
     | Dataset[Any]
+    | Source
     | tuple[Array | Sequence[Picture], Array | Sequence[str] | Sequence[int]]
 )
 
@@ -44,6 +45,8 @@ def open_labelled(data: Data, classes: Sequence[str] | None = None) -> Source:
 
 
 def _open(data: object, wanted: Collection[str] | None) -> Source:
+    if isinstance(data, Source):
+        return data
     if isinstance(data, str | os.PathLike):
         if not os.fspath(data):  # As a `Path` it would be the current folder.
             raise DataError("The path of the data is empty. Give a folder or a file.")

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evenhand.data.names import canonical_at
+from evenhand.data.sources._image_folder import SPLITS
 from evenhand.data.sources.columns import IMAGE, LABEL, find_columns
-from evenhand.data.sources.folder import SPLITS
 from evenhand.data.sources.formats import UnreadableError
 from evenhand.data.sources.paths import Locator, is_file
 from evenhand.data.sources.source import Picture, Source, Stream

@@ -8,22 +8,24 @@ from typing import TypeAlias
 import numpy as np
 from torch import Tensor
 
-from evenhand.data.sources.folder import pictures_in
+from evenhand.data.sources._image_folder import pictures_in
 from evenhand.data.sources.paths import is_folder
 from evenhand.data.sources.source import CHANNELS, Array, Listed, Picture, Source
 from evenhand.errors import DataError
 
-Inputs: TypeAlias = Picture | Iterable[Picture]
+Inputs: TypeAlias = Picture | Iterable[Picture] | Source
 
 
 def open_unlabelled(items: Inputs) -> Source:
     """Open files, folders to any depth, PIL images, arrays and batches, in the order given."""
+    if isinstance(items, Source):
+        return items
     if isinstance(items, np.ndarray | Tensor) and _is_batch(items):
         return Listed(items)
     return Listed(_pictures(items))
 
 
-def _pictures(item: Inputs) -> list[Picture]:
+def _pictures(item: Picture | Iterable[Picture]) -> list[Picture]:
     if isinstance(item, str | os.PathLike) and is_folder(item):
         if not (found := pictures_in(Path(item))):
             raise DataError(f"The folder {item} holds no images. Check the path.")

@@ -1,0 +1,122 @@
+"""The files of a pretrained network, in a folder or on the Hugging Face Hub."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import load_file
+from torch import Tensor
+
+from evenhand.errors import SettingsError
+
+HUB_TIMEOUT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class PretrainedFiles:
+    """`location` is a folder, or a repository's OWNER/NAME."""
+
+    location: Path | str
+
+    def find(self, *names: str) -> Path | None:
+        """The first of these files that exists."""
+        if isinstance(self.location, str):
+            return _fetch(self.location, names)
+        return next((file for name in names if (file := self.location / name).is_file()), None)
+
+    def read_json(self, *names: str) -> dict[str, Any] | None:
+        return _read_json(file) if (file := self.find(*names)) else None
+
+    def config(self) -> dict[str, Any]:
+        if (config := self.read_json("config.json")) is None:
+            raise SettingsError(
+                f"{self.location} has no config.json. A backbone is what transformers' "
+                "save_pretrained or timm's save_for_hf writes."
+            )
+        return config
+
+    def weights(self) -> dict[str, Tensor]:
+        file = self.find("model.safetensors", "model.safetensors.index.json")
+        if file is None:
+            raise SettingsError(
+                f"{self.location} has no model.safetensors. Pickled weights are not read: load "
+                "the model with its own library, and save it to a folder as safetensors."
+            )
+        if file.suffix == ".safetensors":
+            return load_file(file)
+        weights: dict[str, Tensor] = {}
+        for name in sorted(set(_read_json(file)["weight_map"].values())):
+            if (shard := self.find(Path(name).name)) is None:
+                raise SettingsError(f"{self.location} lacks {name}. Copy or save the model again.")
+            weights |= load_file(shard)
+        return weights
+
+
+def misfits(expected: Mapping[str, Tensor], given: Mapping[str, Tensor]) -> str:
+    """The first few ways in which `given` fails to supply the `expected` tensors, if any."""
+    # Older checkpoints lack batch norm's counter, on which no output depends.
+    needed = [key for key in expected if not key.endswith("num_batches_tracked")]
+    missing = [key for key in needed if key not in given]
+    misshapen = [
+        f"{key} is {list(given[key].shape)}, not {list(expected[key].shape)}"
+        for key in needed
+        if key in given and given[key].shape != expected[key].shape
+    ]
+    return " ".join(filter(None, [listed("Missing", missing), listed("Wrong shape", misshapen)]))
+
+
+def listed(heading: str, items: list[str]) -> str:
+    more = f"; and {len(items) - 3} more" if len(items) > 3 else ""
+    return f"{heading}: {'; '.join(items[:3])}{more}." if items else ""
+
+
+def cause(error: Exception) -> str:
+    """What a library's exception says, short enough for the middle of a sentence."""
+    text = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())
+    return text[:250].rstrip(".") or type(error).__name__
+
+
+def _read_json(file: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(file.read_bytes())
+    except ValueError:
+        content = None
+    if not isinstance(content, dict):
+        raise SettingsError(f"{file} is not a JSON object. Copy or save the model again.")
+    return content
+
+
+def _fetch(repository: str, names: tuple[str, ...]) -> Path | None:
+    import huggingface_hub as hub
+    from huggingface_hub import errors
+
+    # The cache answers with a path, with a note that there is no such file, or with None.
+    cached = {name: hub.try_to_load_from_cache(repository, name) for name in names}
+    for path in cached.values():
+        if isinstance(path, str):
+            return Path(path)
+    for name in [name for name in names if cached[name] is None]:
+        try:
+            # Asking once fails at once, where a download would retry for half a minute.
+            hub.get_hf_file_metadata(hub.hf_hub_url(repository, name), timeout=HUB_TIMEOUT_SECONDS)
+            return Path(hub.hf_hub_download(repository, name))
+        except errors.RemoteEntryNotFoundError:
+            continue
+        except Exception as error:
+            raise SettingsError(_explain(repository, name, error)) from error
+    return None
+
+
+def _explain(repository: str, name: str, error: Exception) -> str:
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if status in (401, 403, 404):
+        return (
+            f"The Hugging Face Hub has no model {repository} that you may read (HTTP {status} for "
+            f"{name}). Check the name. If it is private or gated, run `hf auth login`."
+        )
+    return (
+        f"Could not download {name} of {repository} from the Hugging Face Hub: {cause(error)}. "
+        "Check the connection and the free disk space, or give a local folder as the backbone."
+    )

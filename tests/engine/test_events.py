@@ -1,0 +1,32 @@
+import pytest
+from pytest import approx
+from small import learner
+
+from evenhand import EpochEnded, StageStarted, StepEnded
+from evenhand.testing import swatches
+
+SECOND = swatches({2: 10}, 1)
+
+
+def test_each_stage_step_and_epoch_is_reported_with_the_parts_of_its_loss(tmp_path):
+    model, events = learner(tmp_path, "neca+wc", [{0: 10, 1: 10}]), []
+    model.learn(SECOND, callbacks=[events.append])
+    assert list(map(type, events)) == [StageStarted, *[StepEnded, StepEnded, EpochEnded] * 2]
+    assert events[0] == StageStarted(2, "main", epochs=2, epochs_done=0, steps_per_epoch=2)
+    rates = [event.lr for event in events if isinstance(event, StepEnded)]
+    assert rates == approx([0.05, 0.0427, 0.025, 0.0073], abs=1e-4)  # a cosine, by quarters
+    last = events[-1]
+    assert (last.epoch, list(last.losses)) == (2, ["CrossEntropy", "Distillation"])
+    assert sum(last.losses.values()) == approx(last.loss)
+
+
+def test_an_epoch_is_reported_once_it_is_saved_and_not_again(tmp_path):
+    def stop(event):
+        if isinstance(event, EpochEnded):
+            raise KeyboardInterrupt
+
+    model, events = learner(tmp_path, "er", [{0: 10, 1: 10}]), []
+    with pytest.raises(KeyboardInterrupt):
+        model.learn(SECOND, callbacks=[stop])
+    model.learn(SECOND, callbacks=[events.append])
+    assert (events[0].epochs_done, {event.epoch for event in events[1:]}) == (1, {2})

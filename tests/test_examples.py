@@ -1,0 +1,43 @@
+"""Every public name has an example, and it runs in a folder like the tutorial's."""
+
+import doctest
+import inspect
+import shutil
+import sys
+
+import pytest
+from small import photos
+from tiny_backbones import save_timm
+
+import evenhand
+from evenhand import Learner, extend, functional
+from evenhand.strategy import defaults
+
+MODULES = (evenhand, functional, extend)
+PUBLIC = {name: getattr(module, name) for module in MODULES for name in module.__all__}
+# The rest are constants and type aliases, which cannot hold a docstring.
+DOCUMENTED = {k: v for k, v in PUBLIC.items() if inspect.isclass(v) or inspect.isfunction(v)}
+DOCUMENTED |= {f"Learner.{k}": getattr(Learner, k) for k in vars(Learner) if k[0] != "_"}
+
+
+@pytest.fixture(scope="module")
+def tutorial(tmp_path_factory):
+    root = tmp_path_factory.mktemp("tutorial")
+    save_timm(root / "net")
+    for name, counts in {"march": {0: 5, 1: 5}, "april": {2: 5}, "test": {0: 2, 1: 2}}.items():
+        photos(root / "home" / "photos" / name, counts, seed=len(name))
+    shop = Learner(root / "home" / "shop", progress=False)
+    shop.learn(root / "home" / "photos" / "march", backbone=root / "net")
+    return root
+
+
+@pytest.mark.usefixtures("own_registry")
+@pytest.mark.parametrize("name", DOCUMENTED)
+def test_the_example_runs(name, tutorial, tmp_path, monkeypatch):
+    value = DOCUMENTED[name]
+    home = sys.modules[getattr(value, "fget", value).__module__]
+    example = doctest.DocTestParser().get_doctest(value.__doc__, {**vars(home)}, name, None, 0)
+    assert example.examples
+    monkeypatch.chdir(shutil.copytree(tutorial / "home", tmp_path / "home"))
+    monkeypatch.setattr(defaults, "BACKBONE", str(tutorial / "net"))
+    assert not doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example).failed
