@@ -1,14 +1,16 @@
+import json
+
 import pytest
 
 from evenhand import SettingsError
 from evenhand.bench.benchmark import Benchmark
-from evenhand.bench.preset import Preset, preset_summaries
+from evenhand.bench.preset import _SEARCHES, Preset, _names
 from evenhand.bench.protocol import Protocol
 from evenhand.cli.app import app
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", preset_summaries())
+@pytest.mark.parametrize("name", _names())
 def test_every_preset_passes_a_dry_run(name, capsys):
     app(["bench", name, "--dry-run"], standalone_mode=False)
     printed, preset = capsys.readouterr().out, Preset.load(name)
@@ -16,6 +18,22 @@ def test_every_preset_passes_a_dry_run(name, capsys):
     assert "Train (main)" in printed
     for case in preset.paper.figures if preset.paper else ():
         assert f"\n{case}: " in printed
+
+
+def test_the_list_has_every_preset_but_those_scored_on_validation_images(capsys):
+    app(["list", "presets", "--json"], standalone_mode=False)
+    listed = {row["name"] for row in json.loads(capsys.readouterr().out)}
+    searches = {name for name in _names() if Preset.load(name).protocol.get("validation")}
+    assert searches == set(_SEARCHES)
+    assert listed == set(_names()) - searches
+
+
+@pytest.mark.parametrize("name", _SEARCHES)
+def test_a_users_file_can_extend_a_search(name, tmp_path):
+    (file := tmp_path / "mine.toml").write_text(f'extends = "{name}"\nseeds = [7]')
+    mine, search = Preset.load(str(file)), Preset.load(name)
+    assert mine.seeds == (7,)
+    assert (mine.protocol, mine.expanded()) == (search.protocol, search.expanded())
 
 
 def test_our_own_methods_need_no_look_through_the_installed_packages(monkeypatch):
@@ -52,6 +70,7 @@ def test_each_of_itos_hosts_keeps_its_own_recipe():
     ("name", "changes", "message"),
     [
         ("cifar100-mni", {}, "Did you mean 'cifar100-mini'"),
+        ("cifar100-fast-serch", {}, "Did you mean 'cifar100-fast-search'"),
         ("demo", {"overrides": {"wc.rho": 0.1}}, "Unknown setting 'wc.rho'"),
         ("demo", {"overrides": {"protocol.classes": 11}}, "between first"),
         ("demo", {"overrides": {"protocol.dataset": "cifar"}}, "Did you mean 'cifar100'"),

@@ -15,6 +15,15 @@ from evenhand.strategy.registry import PLUGINS
 
 BUILT_IN = Path(__file__).with_name("presets")
 
+# A search exists to choose settings on validation images. It runs by name, but is not listed.
+_SEARCHES = (
+    "cifar100-balance-search",
+    "cifar100-fast-long-search",
+    "cifar100-fast-search",
+    "own-classes-unfreeze",
+    "own-classes-validation",
+)
+
 
 Figure = Literal["last", "average", "gap", "cnn_last", "cnn_average", "top5_last", "top5_average"]
 
@@ -84,7 +93,8 @@ class Preset(Layer):
 
 
 def preset_summaries() -> dict[str, str]:
-    return {name: Preset.load(name).summary for name in _names()}
+    """Of the built-in presets, the searches aside."""
+    return {name: Preset.load(name).summary for name in _names() if name not in _SEARCHES}
 
 
 def _label(key: str, value: object) -> str:
