@@ -1,4 +1,4 @@
-"""Each of the papers' figures beside ours, or else beside what a run would cost."""
+"""The papers' figures, beside what a run costs and, where a preset has been run, beside ours."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -25,26 +25,26 @@ def sections(results: Path, presets: Iterable[str]) -> Iterator[str]:
         preset = Preset.load(name)
         if preset.paper is None or not preset.paper.figures:
             continue
-        figures, rows = preset.paper.figures, []
+        figures, rows, any_run = preset.paper.figures, [], False
         measures = list(dict.fromkeys(key for each in figures.values() for key in each))
         for label, theirs in figures.items():
             variant, _, spec = label.rpartition("/")
             case = Case.create(preset, variant, Spec.parse(spec), {})
             found = [run for run in runs[spec] if is_run_of(case, run["config"])]
             ours = [spread([paper_measure(run, key) for run in found]) for key in theirs]
+            any_run |= bool(found)
             rows.append(
                 [
                     label,
                     *(spread([theirs.get(key)]) for key in measures),
-                    f"{' / '.join(ours)} (n = {len(found)})" if found else "not run",
                     rounded(operations(case, PER_CLASS[case.protocol.dataset]) / 1e15),
+                    f"{' / '.join(ours)} (n = {len(found)})" if found else "not run",
                 ]
             )
         header = ["method", *(f"paper's {key.replace('_', ' ')}" for key in measures)]
-        data = " --data imagenet/" if case.protocol.is_imagenet else ""
-        yield f"### `{name}`\n\n{preset.summary}. From {preset.paper.source}.\n"
-        yield f"`evenhand bench {name}{data} --out runs/{name}`\n"
-        yield Table([*header, "here", "PFLOP"], rows).markdown()
+        header += ["PFLOP", "here"] if any_run else ["PFLOP"]
+        yield f"## `{name}`\n\n{preset.summary}. From {preset.paper.source}.\n"
+        yield Table(header, [row[: len(header)] for row in rows]).markdown()
 
 
 def rounded(number: float) -> str:

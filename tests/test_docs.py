@@ -34,7 +34,7 @@ def test_generated_blocks_are_current_and_links_lead_somewhere(page):
 
 def test_the_papers_figures_are_current():
     for section in sections(ROOT / "results", ["neca-mnist-2", "neca-mnist-5", "ito-halves"]):
-        assert section in text("results.md"), "run `make docs`"
+        assert section in text("papers.md"), "run `make docs`"
 
 
 @pytest.mark.parametrize("kind", [*METHODS.values(), *PLUGINS.values()], ids=lambda kind: kind.name)
