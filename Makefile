@@ -19,6 +19,7 @@ format: .venv/.installed-dev
 
 docs: .venv/.installed-dev
 	$(BIN)/python scripts/update_docs.py
+	$(BIN)/mkdocs build
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -63,18 +63,16 @@ def test_functional_needs_only_torch():
 
 
 @pytest.fixture
-def guide(tmp_path, monkeypatch, own_registry):
-    """The guide's package, laid out as pip installs it."""
-    module, test = code("extending.md")
-    (tmp_path / "my_methods.py").write_text(module, encoding="utf-8")
-    (tmp_path / "test_mine.py").write_text(test, encoding="utf-8")
-    (info := tmp_path / "my_methods-1.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: my-methods\nVersion: 1\n")
-    entries = re.sub(r'project\.entry-points\.|"', "", code("extending.md", "toml")[0])
-    (info / "entry_points.txt").write_text(entries)
-    monkeypatch.syspath_prepend(tmp_path)
-    yield tmp_path
-    sys.modules.pop("my_methods", None)
+def guide(install):
+    module, test, _ = code("extending.md")
+    site = install("my_methods", module, code("extending.md", "toml")[0])
+    (site / "test_mine.py").write_text(test, encoding="utf-8")
+    return site
+
+
+@pytest.mark.usefixtures("own_registry")
+def test_the_guides_read_out_and_column_pass_the_suite():
+    exec(code("extending.md")[2], {"__name__": "__main__"})
 
 
 def test_the_guides_method_is_found_through_its_entry_point_and_passes_the_suite(guide):

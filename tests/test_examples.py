@@ -3,11 +3,13 @@
 import doctest
 import inspect
 import shutil
-import sys
+from dataclasses import dataclass
 
 import pytest
+import torch
 from small import photos
 from tiny_backbones import save_timm
+from torch import Tensor, nn
 
 import evenhand
 from evenhand import Learner, extend, functional
@@ -18,6 +20,8 @@ PUBLIC = {name: getattr(module, name) for module in MODULES for name in module._
 # The rest are constants and type aliases, which cannot hold a docstring.
 DOCUMENTED = {k: v for k, v in PUBLIC.items() if inspect.isclass(v) or inspect.isfunction(v)}
 DOCUMENTED |= {f"Learner.{k}": getattr(Learner, k) for k in vars(Learner) if k[0] != "_"}
+# What the reference pages tell a reader to import.
+IMPORTED = PUBLIC | {"torch": torch, "nn": nn, "Tensor": Tensor, "dataclass": dataclass}
 
 
 @pytest.fixture(scope="module")
@@ -35,8 +39,7 @@ def tutorial(tmp_path_factory):
 @pytest.mark.parametrize("name", DOCUMENTED)
 def test_the_example_runs(name, tutorial, tmp_path, monkeypatch):
     value = DOCUMENTED[name]
-    home = sys.modules[getattr(value, "fget", value).__module__]
-    example = doctest.DocTestParser().get_doctest(value.__doc__, {**vars(home)}, name, None, 0)
+    example = doctest.DocTestParser().get_doctest(value.__doc__, {**IMPORTED}, name, None, 0)
     assert example.examples
     monkeypatch.chdir(shutil.copytree(tutorial / "home", tmp_path / "home"))
     monkeypatch.setattr(defaults, "BACKBONE", str(tutorial / "net"))

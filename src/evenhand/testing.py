@@ -16,6 +16,7 @@ from evenhand._events import Callback, Event, StepEnded
 from evenhand.config.overrides import Overrides
 from evenhand.core import Method, Plugin, State
 from evenhand.learner import Learner
+from evenhand.nets._kinds import MODULES
 from evenhand.store.folder import ModelFolder
 from evenhand.store.manifest import Contents
 from evenhand.store.states import load_state
@@ -127,7 +128,9 @@ def _check_regrouping(path: Path) -> None:
     except RuntimeError as error:
         raise AssertionError(f"A module does not follow the classes: {error}. {advice}") from error
     _require(width == len(state.classes), f"A module does not follow the classes. {advice}")
-    for module in state.statistics.modules.values():
+    for module in (
+        each for kind, each in state.statistics.modules.items() if kind not in MODULES.own
+    ):
         lengths = {len(tensor) for tensor in module.state_dict().values() if tensor.ndim}
         _require(
             len(_classes(TASKS)) not in lengths,

@@ -43,7 +43,7 @@ def test_the_whole_story(evenhand, tmp_path):
     shutil.rmtree(tmp_path / "march")
     shutil.rmtree(tmp_path / "net")
     update = json.loads(evenhand("learn", "shop", "april", "--json", "--max-drop", "20").stdout)
-    assert (update["version"], update["old_images"], update["new_images"]) == (2, 10, 10)
+    assert (update["version"], update["old_images"], update["new_images"]) == (2, 50, 50)
     shutil.rmtree(tmp_path / "april")
 
     result = json.loads(evenhand("evaluate", "shop", "@test", "--json").stdout)
@@ -61,7 +61,7 @@ def test_the_whole_story(evenhand, tmp_path):
     assert (tmp_path / "shop.onnx").stat().st_size > 10_000
     evenhand("rollback", "shop")
     info = json.loads(evenhand("info", "shop", "--json", "--verify").stdout)
-    assert (info["version"], info["classes"], info["method"]) == (1, ["=kettle", "茶碗"], "neca")
+    assert (info["version"], info["classes"], info["method"]) == (1, ["=kettle", "茶碗"], "lda")
 
 
 @pytest.mark.parametrize(

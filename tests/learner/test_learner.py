@@ -136,7 +136,7 @@ def test_create_does_not_replace_a_model(tmp_path):
         Learner.create(model.path)
 
 
-@pytest.mark.parametrize("method", ["neca", "ridge", "simplecil"])
+@pytest.mark.parametrize("method", ["neca", "ridge", "simplecil", "lda"])
 def test_a_frozen_backbone_sees_each_image_once_and_is_stored_once(tmp_path, method):
     save_timm(tmp_path / "net")
     model, seen = (
@@ -155,7 +155,7 @@ def test_a_frozen_backbone_sees_each_image_once_and_is_stored_once(tmp_path, met
     assert sum(seen) - 31 in (0, 1, 2)  # rebuilding a backbone tries it on a blank image
     versions = [ModelFolder(model.path).manifest(n).contents.networks["model"] for n in (1, 2)]
     assert versions[0].files[0] == versions[1].files[0]
-    assert model.info().holds_images == (method == "neca")
+    assert model.info().holds_images == (method in ("neca", "lda"))
     assert model.evaluate(swatches({0: 5, 1: 5, 2: 5}, 8)).accuracy > 90
 
 

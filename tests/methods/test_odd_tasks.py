@@ -61,7 +61,7 @@ def test_every_pair_trains_a_backbone_or_is_refused_at_once(host, plugin):
     try:
         strategy = Strategy.create({"spec": f"{host}+{plugin}", **settings})
     except SettingsError as refusal:
-        assert (host in {*FORGETFUL, "ridge", "simplecil"}) and plugin != "wc", refusal  # noqa: PT017, PT018
+        assert (host in {*FORGETFUL, "ridge", "simplecil", "lda"}) and plugin != "wc", refusal  # noqa: PT017, PT018
         return
     state = blank_state(strategy, CPU)
     for seed, counts in enumerate([{0: 3, 1: 2}, {0: 1, 2: 2}]):

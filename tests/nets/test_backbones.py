@@ -34,7 +34,7 @@ def test_only_built_in_backbones_start_from_scratch(tmp_path):
 def test_neither_library_is_imported_until_it_is_needed():
     code = """
 import sys
-from evenhand.nets._classifier import Style, create_backbone, is_pretrained
+from evenhand.nets.backbones import Style, create_backbone, is_pretrained
 is_pretrained("hf:owner/name"), is_pretrained("timm:resnet18"), create_backbone("resnet14", Style())
 assert not {"timm", "transformers", "huggingface_hub"} & set(sys.modules)
 """

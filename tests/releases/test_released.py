@@ -11,6 +11,7 @@ from record_release import commands, names, outputs, signature
 
 import evenhand
 from evenhand import extend, functional
+from evenhand.methods import METHODS
 
 RELEASES = sorted(Path(__file__).parent.glob("*.json"))
 
@@ -95,6 +96,7 @@ def test_every_new_name_is_public_or_starts_with_an_underscore():
     released = {path for file in RELEASES for path in json.loads(file.read_bytes())["names"]}
     allowed = {path.rpartition(":")[2] for path in released} | {"evenhand.extend"}
     allowed |= {name for module in (evenhand, functional, extend) for name in module.__all__}
+    allowed |= {name for kind in METHODS.values() for name in (kind.__module__, kind.__name__)}
     # A new member of a class is as public or as private as the class.
     found = {path.rpartition(":")[2] for path in names() if "." not in path.partition(":")[2]}
     assert found - allowed == set()

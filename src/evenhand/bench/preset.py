@@ -20,6 +20,7 @@ _SEARCHES = (
     "cifar100-balance-search",
     "cifar100-fast-long-search",
     "cifar100-fast-search",
+    "grocery-search",
     "own-classes-unfreeze",
     "own-classes-validation",
 )

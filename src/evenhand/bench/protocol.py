@@ -13,7 +13,7 @@ from pydantic import NonNegativeInt, PositiveInt, field_validator, model_validat
 
 from evenhand.config import Settings
 from evenhand.data.names import class_list
-from evenhand.data.public import DATASETS, Split, imagenet, load_dataset, n_classes
+from evenhand.data.public import DATASETS, Split, _grocery, imagenet, load_dataset, n_classes
 from evenhand.errors import DataError, SettingsError, unknown
 from evenhand.progress import Progress
 
@@ -49,7 +49,7 @@ class Protocol(Settings):
 
     @model_validator(mode="after")
     def _fits_the_data_set(self) -> Self:
-        if self.dataset not in (known := [*DATASETS, *imagenet.SIZES]):
+        if self.dataset not in (known := [*DATASETS, *imagenet.SIZES, *_grocery.SCORED_ON]):
             raise SettingsError(unknown("data set", self.dataset, known))
         if self.subset and not self.is_imagenet:
             raise ValueError("subset is for ImageNet; list other classes by number in order")
@@ -84,6 +84,8 @@ class Protocol(Settings):
         wanted = [label for task in self.tasks() for label in task]
         if self.is_imagenet:
             data = imagenet.load_imagenet(self.dataset, path, wanted, self.subset)
+        elif self.dataset in _grocery.SCORED_ON:
+            data = _grocery.load_grocery(self.dataset, path, wanted)
         else:
             data = load_dataset(self.dataset, path, labels=wanted, progress=progress)
         train, test = data.train, data.test
@@ -105,7 +107,7 @@ class Protocol(Settings):
     def _available(self) -> int:
         if self.is_imagenet:
             return len(self.subset) if self.subset else imagenet.SIZES[self.dataset]
-        return n_classes(self.dataset)
+        return _grocery.N_CLASSES if self.dataset in _grocery.SCORED_ON else n_classes(self.dataset)
 
     def _order(self) -> list[int]:
         if isinstance(self.order, tuple):
@@ -139,7 +141,7 @@ class TaskData:
         digest = hashlib.sha256()
         for array in (self.train.images, self.train.labels, self.test.images, self.test.labels):
             if array.dtype == object:  # paths: the same files count as the same wherever they lie
-                digest.update(repr([Path(file).name for file in array]).encode())
+                digest.update(repr([_name_or_size(file) for file in array]).encode())
             else:
                 digest.update(array.data)
         sizes = {"train_images": len(self.train.labels), "test_images": len(self.test.labels)}
@@ -154,3 +156,7 @@ def _of_each_class(split: Split, part: slice) -> Split:
     rows = [np.flatnonzero(split.labels == label)[part] for label in np.unique(split.labels)]
     kept = np.sort(np.concatenate(rows))
     return Split(split.images[kept], split.labels[kept])
+
+
+def _name_or_size(file: str | bytes) -> str | int:
+    return len(file) if isinstance(file, bytes) else Path(file).name

@@ -4,6 +4,7 @@ import csv
 import io
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 from itertools import chain
 from json import dumps
 from pathlib import Path
@@ -22,7 +23,7 @@ from evenhand.store.folder import ModelFolder
 if TYPE_CHECKING:
     from evenhand.learner import Prediction
 
-HEADER = ("path", "label", "probability")
+HEADER = ("path", "label", "probability", "novelty", "unknown")
 
 
 def predict(
@@ -65,6 +66,9 @@ def evaluate(
     device: flags.Device = "auto",
     precision: flags.Precision = "auto",
     batch_size: flags._BatchSize = None,
+    unknown: Annotated[
+        bool, Option("--unknown", help="Also score the turning away of classes not learned.")
+    ] = False,
 ) -> None:
     """Measure accuracy on labelled images."""
     from evenhand.learner import Learner
@@ -73,25 +77,38 @@ def evaluate(
     learner = Learner(model, device=device, precision=precision)
     if report is not None:
         require_page_name(report)
-    result = learner.evaluate(data, skip_unreadable=skip_unreadable, batch_size=batch_size)
+    result = learner.evaluate(
+        data, skip_unreadable=skip_unreadable, batch_size=batch_size, unknown=unknown
+    )
     if report is not None:
         write_model_report(report, model.resolve().name, learner.info(), result)
         Progress().say(f"Wrote {report}")
     per_class, images = result.per_class, result.images
     if json:
-        print_json({"accuracy": result.accuracy, "per_class": per_class, "images": images})
+        fields = {"accuracy": result.accuracy, "per_class": per_class, "images": images}
+        scores = {} if result.unknown is None else {"unknown": asdict(result.unknown)}
+        print_json({**fields, "calibration_error": result.calibration_error, **scores})
         return
     rows = [(name, f"{images[name]:,}", f"{value:.1f}") for name, value in per_class.items()]
     print_table(["class", "images", "accuracy"], rows)
     print(f"\nAccuracy: {result.accuracy:.2f}% of {sum(images.values()):,} images")
+    if found := result.unknown:
+        print(
+            f"Called unknown: {found.unknown_rejected:.1f}% of {found.images:,} images of other "
+            f"classes, and {found.known_rejected:.1f}% of those above. AUROC {found.auroc:.3f}."
+        )
 
 
 def _table(
     found: Iterable["Prediction"], paths: Iterable[str], classes: Iterable[str]
 ) -> Iterator[str]:
-    columns = zip(HEADER, (paths, classes, ()), strict=True)
+    columns = zip(HEADER, (paths, classes, (), (), ()), strict=True)
     widths = [max(map(cell_len, chain([heading], cells))) for heading, cells in columns]
-    rows = ((each.path, label, f"{p:.3f}") for each in found for label, p in each.top)
+    rows = (
+        (each.path, label, f"{p:.3f}", f"{each.novelty:.3f}", "yes" if each.unknown else "no")
+        for each in found
+        for label, p in each.top
+    )
     return (f"{_aligned(row, widths, left=2)}\n" for row in chain([HEADER], rows))
 
 
@@ -102,7 +119,10 @@ def _csv(found: Iterable["Prediction"]) -> Iterator[str]:
         writer = csv.writer(
             text := io.StringIO(), lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC
         )
-        writer.writerows((path, spreadsheet_safe(label), round(p, 6)) for label, p in each.top)
+        novelty = round(each.novelty, 6), dumps(each.unknown)
+        writer.writerows(
+            (path, spreadsheet_safe(label), round(p, 6), *novelty) for label, p in each.top
+        )
         yield text.getvalue()
 
 

@@ -26,7 +26,7 @@ Data = Annotated[
     Argument(metavar="DATA", help="A folder with one per class, a CSV of path,label, or Parquet."),
 ]
 Spec = Annotated[
-    str | None, Option(metavar="SPEC", help="Like neca, ridge or ucir+ito. See `list methods`.")
+    str | None, Option(metavar="SPEC", help="Like lda, neca or ucir+ito. See `list methods`.")
 ]
 ImageSize = Annotated[int | None, Option(metavar="N", help="By default, the backbone's own.")]
 Memory = Annotated[int | None, Option(metavar="N", help="Exemplars to keep in all.")]

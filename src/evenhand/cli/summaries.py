@@ -21,7 +21,10 @@ def print_update(update: "Update", model: Path) -> None:
         return
     names = update.new_classes
     what = f"{_count(len(names), 'new class')} from " if names else "more of its classes from "
-    print(f"Learned {what}{_count(update.images, 'image')} in {update.seconds:.0f} s.")
+    if update.images:
+        print(f"Learned {what}{_count(update.images, 'image')} in {update.seconds:.0f} s.")
+    if update.validation_added:
+        print(f"Remembered {_count(update.validation_added, 'validation image')}.")
     if names:
         print("New: " + ", ".join(names[:NAMES_SHOWN]) + ", ..." * (len(names) > NAMES_SHOWN))
     if update.repeated:
@@ -48,6 +51,8 @@ def print_info(info: Info) -> None:
         "exemplars": f"{info.exemplars:,}",
         "held back": f"{info.held_back:,}",
         **({"for calibration": f"{info.calibration:,}"} if info.calibration else {}),
+        **({"for validation": f"{info.validation:,}"} if info.validation else {}),
+        **({"features only": f"{info.features_only:,}"} if info.features_only else {}),
         "holds images": "yes" if info.holds_images else "no",
         f"classes ({len(info.classes):,})": ", ".join(info.classes),
     }
@@ -56,7 +61,7 @@ def print_info(info: Info) -> None:
     if info.history:
         print()
         print_table(
-            ["version", "from", "made", "classes", "old before", "old after", "new"],
+            ["version", "from", "made", "classes", "old before", "old after", "new", "by"],
             [
                 [
                     f"{each.version}{' (current)' * (each.version == info.version)}",
@@ -64,6 +69,7 @@ def print_info(info: Info) -> None:
                     each.created,
                     f"{each.classes:,}",
                     *_accuracies(each.report or {}),
+                    each.report.get("measured_on", "estimate") if each.report else "-",
                 ]
                 for each in info.history
             ],
@@ -73,20 +79,39 @@ def print_info(info: Info) -> None:
 
 def _print_accuracy(update: "Update") -> None:
     groups = [
-        ("old classes", update.old_before, update.old_after, update.old_images),
-        ("new classes", None, update.new_accuracy, update.new_images),
-        *((f"  {c.name}", c.before, c.after, c.images) for c in update.lost_most),
+        (
+            "old classes",
+            update.old_before,
+            update.old_after,
+            update.old_interval,
+            update.old_images,
+        ),
+        ("new classes", None, update.new_accuracy, update.new_interval, update.new_images),
+        *((f"  {c.name}", c.before, c.after, None, c.images) for c in update.lost_most),
     ]
-    rows = [[name, _percent(a), _percent(b), f"{n:,}"] for name, a, b, n in groups if n]
+    rows = [
+        [name, _percent(a), _percent(b), "{:.0f} to {:.0f}".format(*span) if span else "", f"{n:,}"]
+        for name, a, b, span, n in groups
+        if n
+    ]
     if update.lost_most:
-        rows.insert(-len(update.lost_most), ["lost most:", "", "", ""])
+        rows.insert(-len(update.lost_most), ["lost most:", "", "", "", ""])
+    estimated = update.measured_on == "estimate"
     if rows:
         print()
-        print_table(["accuracy on held-back images", "before", "after", "images"], rows)
+        title = "estimated accuracy" if estimated else "accuracy on validation images"
+        print_table([title, "before", "after", "95% interval", "images"], rows)
+    if update.confused:
+        print("\nNow easy to confuse:")
+    for pair in update.confused:
+        print(f"  {' and '.join(pair.classes)}: {pair.after:.0f}% of their {pair.images:,} images")
+    kind = "image held out" if estimated else "validation image"
     if update.old_unmeasured:
-        print(f"\nLeft out, with no image held back: {_count(update.old_unmeasured, 'old class')}.")
+        print(f"\nLeft out, with no {kind}: {_count(update.old_unmeasured, 'old class')}.")
     if update.new_classes and not update.new_images:
-        print("\nNo image of a new class was held back, so there is no figure for them.")
+        print(f"\nThe new classes have no {kind}, so there is no figure for them.")
+    if rows and estimated:
+        print("\nThe estimate is from your training images. To measure on others, give --validate.")
 
 
 def _accuracies(report: dict[str, Any]) -> list[str]:

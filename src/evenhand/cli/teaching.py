@@ -44,6 +44,9 @@ def learn(
     json: flags.Json = False,
     device: flags.Device = "auto",
     precision: flags.Precision = "auto",
+    validate: Annotated[
+        str | None, Option(metavar="DATA", help="Images to judge this and later updates on.")
+    ] = None,
 ) -> None:
     """Teach a model new classes, or more of its own. The first call makes the model."""
     from evenhand.learner import Learner
@@ -66,7 +69,12 @@ def learn(
         print_json({"plan": plan}) if json else print("\n".join(plan))
         return
     update = learner.learn(
-        data, classes=chosen, max_drop=max_drop, skip_unreadable=skip_unreadable, **options
+        data,
+        classes=chosen,
+        max_drop=max_drop,
+        skip_unreadable=skip_unreadable,
+        validate=validate,
+        **options,
     )
     print_json(asdict(update)) if json else print_update(update, model)
     if update.status == "rejected":

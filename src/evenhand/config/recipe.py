@@ -117,6 +117,8 @@ class Recipe(Schedule):
     memory: PositiveInt | None = None
     memory_per_class: PositiveInt | None = 20
     hold_back: NonNegativeInt = 0
+    features: Literal["last", "stages"] = "last"
+    reject_rate: Annotated[float, Field(ge=0, lt=1)] = 0.05
 
     @model_validator(mode="after")
     def _one_budget(self) -> Self:

@@ -15,6 +15,7 @@ Role = Literal[
     "held back",  # judged on, never trained on
     "calibration",  # fitted on, never trained on
     "validation",  # given to be judged on, never trained on
+    "features only",  # fitted on again by a closed-form head, with no pixels kept
     "seen",  # of these, only the digest and the class are kept
 ]
 ROLES: tuple[Role, ...] = get_args(Role)

@@ -33,6 +33,9 @@ class Statistics(MutableMapping[str, Tensor]):
             self.modules[kind.kind].grow(self.n_classes)
         return self.modules[kind.kind]  # type: ignore[return-value]
 
+    def get_module(self, kind: type[Module]) -> Module | None:
+        return self.modules.get(kind.kind)  # type: ignore[return-value]
+
     def grow_to(self, n_classes: int) -> None:
         if n_classes > self.n_classes:
             for module in self.modules.values():

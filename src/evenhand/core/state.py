@@ -43,8 +43,9 @@ class State:
         images: Each image's digest, class and role, with what is kept of it.
         statistics: Running sums, which `EditContext.statistic` makes and finds.
         memory: The exemplars. Within a class, the best come first.
-        held_back: The images that updates are judged on.
+        held_back: Training images that were set aside, to estimate the accuracy.
         calibration: The images that corrections are fitted on.
+        validation: The images that the user gave for updates to be judged on.
 
     Examples:
         >>> state = State(networks={})
@@ -62,6 +63,7 @@ class State:
     memory = _WithRole("exemplar")
     held_back = _WithRole("held back")
     calibration = _WithRole("calibration")
+    validation = _WithRole("validation")
 
     @property
     def model(self) -> Network:

@@ -1,24 +1,31 @@
 """One task, from a user's images to the next state, all in memory."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
+from torch import Tensor
 
-from evenhand.core import MODEL, State, Task
+from evenhand.core import MODEL, Plan, State, Task, Train
 from evenhand.core.plan import trains_backbone
 from evenhand.data.examples import Examples
 from evenhand.data.holding_back import hold_back
 from evenhand.data.ingest import Ingested
 from evenhand.data.names import check_class_count
 from evenhand.engine import Engine, Hardware
-from evenhand.learner._tally import score
+from evenhand.learner._assessment import Assessment, assess, reported
+from evenhand.learner._calibration import calibrate
+from evenhand.learner._validation import remember_validation, without_validation
 from evenhand.learner.conflicts import check_labels, check_names
-from evenhand.learner.evaluation import Evaluation
 from evenhand.learner.update import Update
+from evenhand.nets._stage_means import StageMeans
 from evenhand.nets.backbones import create_backbone
 from evenhand.nets.network import Network
+from evenhand.parts._cross_validation import ClosedFormFit, Estimate, by_digest
+from evenhand.parts._novelty import Novelty
+from evenhand.parts._temperature import ReadoutTemperatures
 from evenhand.strategy import Strategy
 
 
@@ -27,8 +34,10 @@ def blank_state(strategy: Strategy, hardware: Hardware) -> State:
     recipe = strategy.recipe
     with hardware.seeded(strategy.seed, "backbone"):
         backbone = create_backbone(recipe.backbone, strategy.method.style, recipe.image_size)
+        backbone.preprocessing = recipe.normalising(backbone.preprocessing)
+        if recipe.features == "stages":
+            backbone = StageMeans.of(backbone)
         head = strategy.method.head(backbone.width, recipe)
-    backbone.preprocessing = recipe.normalising(backbone.preprocessing)
     return State({MODEL: Network(backbone, head)})
 
 
@@ -51,10 +60,17 @@ def task_from_labels(strategy: Strategy, state: State, labels: Sequence[str]) ->
     return strategy.task(state.boundaries, [counts[name] for name in classes], exemplars)
 
 
-def withhold(strategy: Strategy, state: State, given: Examples, hardware: Hardware) -> Examples:
+def withhold(
+    strategy: Strategy,
+    state: State,
+    given: Examples,
+    hardware: Hardware,
+    features: Callable[[Examples], Tensor] | None = None,
+) -> Examples:
     """Move some of `given` to the state's held-back and calibration images, and return the rest."""
+    per_class = 0 if state.statistics.get_module(Estimate) else strategy.recipe.hold_back
     with hardware.seeded(strategy.seed, len(state.boundaries), "hold back"):
-        data, held = hold_back(given, state.held_back, strategy.recipe.hold_back)
+        data, held = hold_back(given, state.held_back, per_class, features)
         data, aside = hold_back(data, state.calibration, strategy.set_aside)
     calibration = state.calibration + aside
     firsts = (rows[: strategy.set_aside] for _, rows in calibration.rows_by_class())
@@ -66,50 +82,119 @@ def withhold(strategy: Strategy, state: State, given: Examples, hardware: Hardwa
     return data
 
 
-def learn_task(strategy: Strategy, state: State, images: Ingested, engine: Engine) -> Update:
-    """Change `state` by learning those of `images` that it has not had before."""
+def learn_task(
+    strategy: Strategy,
+    state: State,
+    images: Ingested,
+    engine: Engine,
+    validation: Ingested | None = None,
+    predicting: Hardware | None = None,
+) -> Update:
+    """Change `state` by learning those of `images` that it has not had before.
+
+    `validation` images are remembered, and go through the backbone as `predicting` would take them.
+    """
     old, classes = state.classes, with_new_classes(state.classes, images.labels)
-    given = labelled(images, classes)
-    fresh = given.without(seen := state.images.all())
-    update = Update("unchanged", version=0, unreadable=tuple(images.skipped))
-    update = replace(update, repeated=len(given) - len(fresh), new_classes=classes[len(old) :])
-    if not len(fresh):
-        return update
+    given, seen = labelled(images, classes), state.images.all()
     check_labels(given, images.origins, seen, classes)
-    check_names(old, update.new_classes)
+    check_names(old, classes[len(old) :])
+    judge = replace(engine, hardware=predicting or engine.hardware)
+    added = remember_validation(state, validation, classes, judge) if validation else 0
+    given = without_validation(state, given, images.origins, classes)
+    fresh = given.without(seen)
+    update = Update(
+        "learned" if len(fresh) or added else "unchanged",
+        version=0,
+        new_classes=classes[len(old) :],
+        repeated=len(given) - len(fresh),
+        unreadable=(*images.skipped, *(validation.skipped if validation else ())),
+        measured_on="validation" if len(state.validation) else "estimate",
+        validation_added=added,
+    )
+    if update.status == "unchanged":
+        return update
+    if len(fresh):
+        before, count = _learn(strategy, state, fresh, classes, engine, judge)
+    else:
+        before, count = assess(state, judge), 0
+    if not strategy.method.keeps_images:
+        for role in ("held back", "calibration", "validation"):
+            kept = (judge if role == "validation" else engine).with_features(
+                state, state.images[role]
+            )
+            state.images = state.images.assign(role, replace(kept, pixels=None))
+    after = assess(state, judge if len(state.validation) else engine)
+    return reported(replace(update, images=count), before, after, old)
+
+
+def _learn(
+    strategy: Strategy,
+    state: State,
+    fresh: Examples,
+    classes: Sequence[str],
+    engine: Engine,
+    judge: Engine,
+) -> tuple[Assessment, int]:
+    """Returns how the model stood before, and the number of images that it trained on."""
 
     def task_of(examples: Examples) -> Task:
         return task_from_labels(
-            strategy, state, [classes[label] for label in examples.labels.tolist()]
+            strategy, state, [classes[each] for each in examples.labels.tolist()]
         )
 
+    plan = strategy.plan(task_of(fresh))
+    if solved := _is_solved(plan) and strategy.method.predicts_by == "cnn":
+        fresh = fresh[
+            by_digest(fresh).sort().values
+        ]  # a copy in a later instalment is left out too
+        if strategy.recipe.hold_back and not state.boundaries:
+            state.statistics.module(Estimate, width=0)
     # Features stand in for pixels for as long as the backbone does not change.
-    frozen = not trains_backbone(strategy.plan(task_of(fresh)))
+    frozen = not trains_backbone(plan)
     fresh, state.memory, state.held_back, state.calibration = (
         engine.with_features(state, examples) if frozen else replace(examples, features=None)
         for examples in (fresh, state.memory, state.held_back, state.calibration)
     )
-    data = withhold(strategy, state, fresh, engine.hardware)
-    before = _judge(state, engine)
+    # Before any training, only a pretrained backbone knows which images are alike.
+    features = partial(engine.features, state) if strategy._is_pretrained else None
+    engine.hardware.place(state.model)
+    data = withhold(strategy, state, fresh, engine.hardware, features)
+    before = assess(state, judge if len(state.validation) else engine)
+    if not solved:
+        data = _ready_to_train(strategy, state, data, engine)
+    for network in state.networks.values():
+        network.remove(Novelty)
+        network.remove(ReadoutTemperatures)
     engine.run(strategy.plan(task := task_of(data)), task, state, data)
     state.readout = strategy.method.predicts_by
-    state.class_table = state.class_table.add(update.new_classes).end_task()
+    state.class_table = state.class_table.add(classes[len(state.classes) :]).end_task()
     state.images = state.images.add(fresh)
-    if not strategy.method.keeps_images:
-        state.held_back, state.calibration = (
-            replace(engine.with_features(state, kept), pixels=None)
-            for kept in (state.held_back, state.calibration)
-        )
-    after = _judge(state, engine)
-    return replace(update, status="learned", images=len(data)).scored(before, after, old)
+    if not frozen:
+        state.validation = judge.with_features(state, replace(state.validation, features=None))
+    calibrate(state, engine, strategy.recipe.reject_rate)
+    return before, len(data)
 
 
-def _judge(state: State, engine: Engine) -> Evaluation:
-    """The model on the held-back images of the classes that it knows."""
-    held = state.held_back[state.held_back.labels < len(state.classes)]
-    if not len(held):
-        return Evaluation({}, {})
-    network = engine.hardware.place(state.model)
-    labels = [state.classes[label] for label in held.labels.tolist()]
-    features = engine.features(state, held)
-    return score(network, features, labels, state.classes, state.readout)
+def _is_solved(plan: Plan) -> bool:
+    """Whether the head comes in closed form, with no training at all."""
+    kinds = [
+        isinstance(stage, ClosedFormFit)
+        for stage in plan
+        if isinstance(stage, ClosedFormFit | Train)
+    ]
+    return bool(kinds) and all(kinds)
+
+
+def _ready_to_train(strategy: Strategy, state: State, data: Examples, engine: Engine) -> Examples:
+    """Leave no validation image among the exemplars, and end any cross-validation."""
+    others = state.memory[~torch.isin(state.memory.ids, state.validation.ids)]
+    if others.labels.unique().equal(state.memory.labels.unique()):
+        state.memory = others
+    if state.statistics.modules.pop(Estimate.kind, None) is None:
+        return data
+    # The model was solved until now, so it has held nothing back, and its sums would go stale.
+    state.statistics.modules.clear()
+    state.images = state.images.assign("features only", Examples.empty())
+    features = partial(engine.features, state)
+    state.memory = withhold(strategy, state, state.memory, engine.hardware, features)
+    return withhold(strategy, state, data, engine.hardware, features)

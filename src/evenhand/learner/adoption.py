@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -12,6 +13,7 @@ from evenhand.core._class_table import ClassTable
 from evenhand.data.ingest import Ingested
 from evenhand.engine import Engine
 from evenhand.errors import DataError, EvenhandWarning, SettingsError, unknown
+from evenhand.learner._calibration import calibrate
 from evenhand.learner._training import labelled, task_from_labels, withhold
 from evenhand.nets._classifier import load_classifier
 from evenhand.nets._pretrained_files import listed
@@ -30,8 +32,12 @@ def adopted_state(strategy: Strategy, weights: Path, classes: Sequence[str]) -> 
             f"{method.name} cannot go on from a classifier: that takes a method with exemplars "
             "that predicts by a linear head. Use one such as neca, wa or er."
         )
-    if recipe.feature_norm is not None:
-        raise SettingsError("recipe.feature_norm would change the predictions. Leave it out.")
+    for name, changed in (
+        ("feature_norm", recipe.feature_norm),
+        ("features", recipe.features != "last"),
+    ):
+        if changed:
+            raise SettingsError(f"recipe.{name} would change the predictions. Leave it out.")
     with torch.random.fork_rng([]):
         backbone, weight, bias = load_classifier(recipe.backbone, weights, recipe.image_size)
         backbone.preprocessing = recipe.normalising(backbone.preprocessing)
@@ -72,12 +78,15 @@ def remember(strategy: Strategy, state: State, images: Ingested, engine: Engine)
             stacklevel=3,
         )
     given = engine.with_features(state, labelled(images, state.classes))
-    data = withhold(strategy, state, given, engine.hardware)
+    data = withhold(strategy, state, given, engine.hardware, partial(engine.features, state))
     task = task_from_labels(
         strategy, state, [state.classes[label] for label in data.labels.tolist()]
     )
     engine.run([Remember(strategy.method.selection, task.quota)], task, state, data)
     state.class_table, state.images = state.class_table.end_task(), state.images.add(given)
+    calibrate(
+        state, engine, strategy.recipe.reject_rate, temperatures=False
+    )  # it predicts as before
 
 
 def suited_defaults(strategy: Strategy, state: State) -> Overrides:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from evenhand.learner._unknown import UnknownScores
 from evenhand.learner.diagnosis import Diagnosis
 from evenhand.learner.mistakes import Confusion
 
@@ -21,6 +22,8 @@ class Evaluation:
         confusions: Each pair of a class and a wrong answer, the commonest first.
         calibration_error: How far its probabilities are from its accuracy, in points.
         diagnosis: The papers' measures of bias, if they were asked for.
+        unknown: If asked for: the number of `images` of classes not learned, the `auroc` of their
+            novelty, and the percentages `known_rejected` and `unknown_rejected` at the model's cut.
 
     Examples:
         >>> from evenhand import Learner
@@ -36,6 +39,7 @@ class Evaluation:
     confusions: Sequence[Confusion] = field(default=(), repr=False)
     calibration_error: float | None = field(default=None, repr=False)
     diagnosis: Diagnosis | None = field(default=None, repr=False)
+    unknown: UnknownScores | None = field(default=None, repr=False)
 
     @property
     def accuracy(self) -> float:

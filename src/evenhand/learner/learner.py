@@ -20,12 +20,14 @@ from evenhand.data.sources import Data, Inputs, open_unlabelled
 from evenhand.engine import Engine, Hardware, World
 from evenhand.errors import EvenhandWarning, ModelError, SettingsError
 from evenhand.export import export
+from evenhand.learner._assessment import can_assess
 from evenhand.learner._training import blank_state, learn_task, task_from_labels
+from evenhand.learner._validation import read_validation
 from evenhand.learner.adoption import adopted_state, remember, require_every_class, suited_defaults
 from evenhand.learner.evaluation import Evaluation
 from evenhand.learner.prediction import Prediction
 from evenhand.learner.predictor import Predictor
-from evenhand.learner.reading import Reader
+from evenhand.learner.reading import Reader, only_known
 from evenhand.learner.update import Update
 from evenhand.progress import Progress
 from evenhand.store.checkpoints import Checkpoints
@@ -34,8 +36,14 @@ from evenhand.store.info import Info
 from evenhand.store.manifest import Contents
 from evenhand.store.states import load_network, load_state, sample_images, save_state
 from evenhand.strategy import Strategy
+from evenhand.strategy.defaults import SPEC
 
 PathLike = str | os.PathLike[str]
+
+_NOTHING_TO_JUDGE_BY = (
+    "--max-drop compares accuracy on unseen images of the old classes, and this model has none. "
+    "Give some with --validate, or leave it out; recipe.hold_back sets how many later classes get."
+)
 
 
 class Learner:
@@ -160,7 +168,7 @@ class Learner:
             ... )
         """
         learner = cls(path, device=device, precision=precision, progress=progress)
-        given = [{"recipe.feature_norm": None}, *layers(options)]
+        given = [{"spec": SPEC, "recipe.feature_norm": None}, *layers(options)]
         strategy = Strategy.create(*given)
         with learner._writing():
             learner._require_unlearned()
@@ -214,6 +222,7 @@ class Learner:
         skip_unreadable: bool = False,
         checkpoints: PathLike | None = None,
         callbacks: Sequence[Callback] = (),
+        validate: Data | None = None,
         **options: Unpack[Options],
     ) -> Update:
         """Learn new classes, or more of known ones, and save the result as a new version.
@@ -226,6 +235,8 @@ class Learner:
             skip_unreadable: Go on without the images that cannot be read.
             checkpoints: Models given one such folder share any training that is the same for both.
             callbacks: Functions that get each `StageStarted`, `StepEnded` and `EpochEnded`.
+            validate: Images to judge this update and later ones on. The model remembers them,
+                and never trains on them.
             **options: As for `create`. They change the settings from now on.
 
         Returns:
@@ -247,27 +258,32 @@ class Learner:
             strategy.plan(
                 task_from_labels(strategy, state, source.labels)
             )  # refuse before any work
-            if max_drop is not None and state.classes and not len(state.held_back):
-                raise SettingsError(
-                    "--max-drop compares accuracy on held-back images, and this model has none. "
-                    "Leave it out; recipe.hold_back sets how many later classes get."
-                )
-            images = reader.for_training(source, state.model.preprocessing)
+            guarded = max_drop is not None and bool(state.classes)
+            if guarded and validate is None and not can_assess(state):
+                raise SettingsError(_NOTHING_TO_JUDGE_BY)
+            view, validation = state.model.preprocessing, None
+            if validate is not None:
+                judged = only_known(reader.open(validate), [*state.classes, *source.labels])
+                validation = read_validation(reader, judged, view)
+            images = reader.for_training(source, view)
             engine = self._engine(strategy, checkpoints, callbacks)
-            update = learn_task(strategy, state, images, engine)
+            update = learn_task(strategy, state, images, engine, validation, self._predicting)
+            if guarded and update.status == "learned" and update.old_before is None:
+                raise SettingsError(_NOTHING_TO_JUDGE_BY)
             seconds = time.monotonic() - started + engine.seconds_resumed
             update = replace(update, version=self.version, seconds=seconds)
             if max_drop is not None and World.current().once(lambda: update.drop) > max_drop:
                 return replace(update, status="rejected")
-            if update.status == "learned":
-                return replace(update, version=self._commit(strategy, state, update.record()))
-            if strategy != self._strategy({}):
+            if not update.images and self.version and strategy != (saved := self._strategy({})):
                 warnings.warn(
                     "The new settings were not applied, since there was nothing to learn. To learn "
                     "these images again, roll back first, or start a new model.",
                     EvenhandWarning,
                     stacklevel=2,
                 )
+                strategy = saved
+            if update.status == "learned":
+                return replace(update, version=self._commit(strategy, state, update.record()))
             return update
 
     def plan(
@@ -344,6 +360,7 @@ class Learner:
         every_network: bool = False,
         diagnose: bool = False,
         batch_size: int | None = None,
+        unknown: bool = False,
     ) -> Evaluation:
         """Measure accuracy on labelled images. Classes that it has not learned are left out.
 
@@ -352,6 +369,7 @@ class Learner:
             skip_unreadable: Go on without the images that cannot be read.
             every_network: Also score those kept beside the model, like FOSTER's boosted one.
             diagnose: Also take the papers' measures of bias. This holds every image's features.
+            unknown: Also score how well it turns away images of classes that it has not learned.
             batch_size: Images at a time. Lower it if memory runs out.
 
         Examples:
@@ -359,7 +377,9 @@ class Learner:
             >>> hardest = min(result.per_class, key=result.per_class.get)
         """
         reader = self._reader(skip_unreadable)
-        return self._predictor().evaluate(data, reader, every_network, diagnose, batch_size)
+        return self._predictor().evaluate(
+            data, reader, every_network, diagnose, batch_size, unknown
+        )
 
     def rollback(self, to: int | None = None) -> int:
         """Make version `to` current, or else the one that the current version grew from.

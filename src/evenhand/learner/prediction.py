@@ -21,6 +21,8 @@ class Prediction:
         label: The likeliest class.
         probability: That class's.
         top: It and the runners-up that were asked for, each with a `label` and a `probability`.
+        novelty: A number that rises as the image is less like every known class.
+        unknown: Whether that is above the model's cut, so that it is probably none of them.
 
     Examples:
         >>> from evenhand import Learner
@@ -33,6 +35,8 @@ class Prediction:
     label: str
     probability: float
     top: tuple[Guess, ...]
+    novelty: float = 0.0
+    unknown: bool = False
 
 
 def predictions(

@@ -1,9 +1,10 @@
 """One saved version, ready to predict."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,16 +14,19 @@ from evenhand.core import MODEL, State
 from evenhand.data.examples import Examples
 from evenhand.data.ingest import Ingested
 from evenhand.data.sources import Data, Inputs, Source, open_unlabelled
+from evenhand.data.sources.source import Selection
 from evenhand.engine import Engine, Hardware
 from evenhand.engine.inference import _batch_size, embed
-from evenhand.errors import ModelError, SettingsError
+from evenhand.errors import DataError, ModelError, SettingsError
 from evenhand.learner._tally import Examination, Tally
 from evenhand.learner._training import labelled
+from evenhand.learner._unknown import UnknownScores
 from evenhand.learner.diagnosis import Diagnosis, feature_shift, head_norms, mean_logits, sharpness
 from evenhand.learner.evaluation import Evaluation
 from evenhand.learner.prediction import Prediction, predictions
 from evenhand.learner.reading import Reader, only_known
 from evenhand.nets.network import Network
+from evenhand.parts._novelty import novelty_of
 from evenhand.progress import SILENT, Progress
 from evenhand.store.checkpoints import Checkpoints
 from evenhand.store.folder import ModelFolder
@@ -50,10 +54,10 @@ class Predictor:
         size = self._batch_size(batch_size)
         with _explaining_memory(size):
             for images in reader.batches(source, self.network.preprocessing, size):
-                with torch.no_grad():
-                    features = self._features(self.network, images, size)
-                    scores = self.network.scores(features, self.contents.readout)
-                yield from predictions(scores, images.origins, self.contents.classes, top)
+                scores, novelty = self._answers(self._features(self.network, images, size))
+                found = predictions(scores, images.origins, self.contents.classes, top)
+                for each, (value, unknown) in zip(found, novelty.tolist(), strict=True):
+                    yield replace(each, novelty=value, unknown=bool(unknown))
 
     def evaluate(
         self,
@@ -62,28 +66,47 @@ class Predictor:
         every_network: bool,
         diagnose: bool,
         batch_size: int | None = None,
+        unknown: bool = False,
     ) -> Evaluation:
-        classes, view = self.contents.classes, self.network.preprocessing
-        source, size = only_known(reader.open(data), classes), self._batch_size(batch_size)
-        own = Examination(self.network, classes, self.contents.readout)
+        classes, size = self.contents.classes, self._batch_size(batch_size)
+        source, strangers = _apart(reader.open(data), classes, unknown)
+        own, novelties = Examination(self.network, classes, self.contents.readout), list[Any]()
         names = [name for name in self.contents.networks if every_network and name != MODEL]
         others = {name: Tally(self._load(name), classes, "cnn") for name in names}
         with _explaining_memory(size):
-            # A diagnosis goes back to the images, and the cache holds whole classes' features.
-            whole = diagnose or self.cache is not None
-            for images in (
-                [reader.read(source, view)] if whole else reader.batches(source, view, size)
-            ):
-                progress = reader.progress if whole else SILENT
-                own.add(features := self._features(self.network, images, size, progress), images)
+            for images, features in self._batches(source, reader, size, whole=diagnose):
+                own.add(features, images)
+                novelties += self._answers(features)[1].tolist() if unknown else []
                 for other in others.values():
-                    other.add(self._features(other.network, images, size, progress), images.labels)
-            found = self._diagnosis(labelled(images, classes), features) if diagnose else None
-        result, beside = (
-            own.evaluation(),
-            {name: each.evaluation() for name, each in others.items()},
-        )
-        return replace(result, readouts={**result.readouts, **beside}, diagnosis=found)
+                    other.add(self._features(other.network, images, size), images.labels)
+            result = own.evaluation()
+            if diagnose:
+                found = self._diagnosis(labelled(images, classes), features)
+                result = replace(result, diagnosis=found)
+            if strangers:
+                batches = self._batches(strangers, reader, size)
+                theirs = [row for _, each in batches for row in self._answers(each)[1].tolist()]
+                scores = UnknownScores.of(torch.tensor(novelties), torch.tensor(theirs))
+                result = replace(result, unknown=scores)
+        beside = {name: each.evaluation() for name, each in others.items()}
+        return replace(result, readouts={**result.readouts, **beside})
+
+    @torch.no_grad()
+    def _answers(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The scores, and a row for each image: its novelty, and 1 if it is unknown."""
+        scores = self.network.scores(features, self.contents.readout)
+        return scores, torch.column_stack(novelty_of(self.network, features, scores))
+
+    def _batches(
+        self, source: Source, reader: Reader, size: int, whole: bool = False
+    ) -> Iterator[tuple[Ingested, Tensor]]:
+        """Images and their features. They come at once with `whole`, or from a cache by class."""
+        if whole or self.cache is not None:
+            images = reader.read(source, self.network.preprocessing)
+            yield images, self._features(self.network, images, size, reader.progress)
+        else:
+            for images in reader.batches(source, self.network.preprocessing, size):
+                yield images, self._features(self.network, images, size)
 
     def _batch_size(self, given: int | None) -> int:
         if given is not None and given < 1:
@@ -92,7 +115,7 @@ class Predictor:
 
     def _diagnosis(self, images: Examples, features: Tensor) -> Diagnosis:
         network, contents, started = self.network, self.contents, time.monotonic()
-        kept = (contents.memory, contents.calibration)
+        kept = (contents.memory, contents.calibration, contents.features_only)
         parts = (contents.networks[MODEL], *contents.statistics)
         files = [
             *(f for each in parts for f in each.files),
@@ -120,6 +143,20 @@ class Predictor:
         engine, state = Engine(self.hardware, 0, self.cache, progress), State({MODEL: network})
         examples = labelled(images, sorted(set(images.labels)))
         return engine.features(state, engine.with_features(state, examples))
+
+
+def _apart(source: Source, classes: Sequence[str], unknown: bool) -> tuple[Source, Source | None]:
+    """The images of `classes`, and with `unknown` the rest."""
+    known = set(classes)
+    theirs = [row for row, name in enumerate(source.labels) if name not in known]
+    if unknown and not theirs:
+        raise DataError(
+            "--unknown needs images of a class that the model has not learned. Add some."
+        )
+    if not unknown or len(theirs) == len(source):
+        return only_known(source, classes), None
+    ours = [row for row, name in enumerate(source.labels) if name in known]
+    return Selection(source, ours), Selection(source, theirs)
 
 
 def _explaining_memory(batch_size: int) -> AbstractContextManager[None]:

@@ -18,6 +18,14 @@ class ClassLoss:
 
 
 @dataclass(frozen=True)
+class _ConfusedPair:
+    classes: tuple[str, str]
+    before: float | None
+    after: float
+    images: int
+
+
+@dataclass(frozen=True)
 class Update:
     """An update's report on itself. Accuracies are percentages, and None without images for them.
 
@@ -37,6 +45,13 @@ class Update:
         new_images: The images behind that.
         lost_most: The old classes that lost most, with their accuracy before and after.
         seconds: How long it took.
+        measured_on: "validation" if the figures are from the images given to `validate`, and
+            "estimate" if they are from training images that were held out.
+        old_interval: A 95% interval for `old_after`.
+        new_interval: The same for `new_accuracy`.
+        confused: The pairs of `classes` that it made easy to confuse, with the percentage of
+            their `images` taken for each other `before` and `after`.
+        validation_added: The validation images that it brought.
 
     Examples:
         >>> from evenhand import Learner
@@ -58,6 +73,11 @@ class Update:
     new_images: int = 0
     lost_most: tuple[ClassLoss, ...] = ()
     seconds: float = 0.0
+    measured_on: Literal["validation", "estimate"] = "estimate"
+    old_interval: tuple[float, float] | None = None
+    new_interval: tuple[float, float] | None = None
+    confused: tuple[_ConfusedPair, ...] = ()
+    validation_added: int = 0
 
     @property
     def drop(self) -> float:
@@ -76,7 +96,7 @@ class Update:
         losses = [
             ClassLoss(name, earlier, now[name], before.images[name])
             for name, earlier in before.per_class.items()
-            if now[name] < earlier
+            if now.get(name, earlier) < earlier
         ]
         losses.sort(key=lambda loss: loss.after - loss.before)
         return replace(
@@ -84,7 +104,7 @@ class Update:
             old_before=before.accuracy_on(old),
             old_after=after.accuracy_on(old),
             old_images=after.images_of(old),
-            old_unmeasured=len(old) - len(before.images),
+            old_unmeasured=len(set(old).difference(after.images)),
             new_accuracy=after.accuracy_on(self.new_classes),
             new_images=after.images_of(self.new_classes),
             lost_most=tuple(losses[:LOSSES_LISTED]),

@@ -9,6 +9,7 @@ from evenhand.methods.finetune import Finetune
 from evenhand.methods.foster import FOSTER
 from evenhand.methods.icarl import ICaRL
 from evenhand.methods.joint import Joint
+from evenhand.methods.lda import LDA
 from evenhand.methods.lwf import LwF
 from evenhand.methods.lwf_mc import LwFMC
 from evenhand.methods.neca import NeCa
@@ -41,5 +42,6 @@ METHODS: dict[str, type[Method]] = {
         NeCa,
         SimpleCIL,
         Ridge,
+        LDA,
     )
 }

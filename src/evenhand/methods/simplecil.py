@@ -2,13 +2,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from evenhand.config import Recipe
-from evenhand.core import Edit, EditContext, Method, Stage, Task, Train
+from evenhand.core import EditContext, Method, Stage, Task, Train
 from evenhand.nets.backbone import Style
 from evenhand.nets.heads import CosineHead, Head
+from evenhand.parts._cross_validation import ClosedFormFit, estimate
 from evenhand.parts._nearest_mean import COSINE_SCALE
-from evenhand.parts._prototypes import Prototypes, UpdatePrototypes
+from evenhand.parts._prototypes import UpdatePrototypes
 from evenhand.parts.edits import Grow
 from evenhand.parts.losses import CrossEntropy
 
@@ -36,10 +39,16 @@ class SimpleCIL(Method):
 
 
 @dataclass(frozen=True)
-class PredictByPrototypes(Edit):
+class PredictByPrototypes(ClosedFormFit):
     """Make the prototypes a cosine head's rows."""
 
     def __call__(self, context: EditContext) -> None:
-        head, prototypes = context.state.model.head, context.statistic(Prototypes).prototypes
+        head, prototypes = context.state.model.head, context.state.statistics["prototypes"]
         head.set_rows(torch.arange(len(prototypes)), prototypes)
         head.get_parameter("scale").fill_(COSINE_SCALE)
+
+        def solve(features: Tensor, labels: Tensor) -> list[tuple[Tensor, float]]:
+            sums = features.new_zeros(len(prototypes), features.shape[1])
+            return [(COSINE_SCALE * F.normalize(sums.index_add_(0, labels, features)), 0.0)]
+
+        estimate(context, solve, cosines=True)

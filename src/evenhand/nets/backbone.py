@@ -58,6 +58,11 @@ class Backbone(nn.Module, ABC):
     width: int
     preprocessing: Preprocessing
 
+    @property
+    def final_width(self) -> int:
+        """How many of the first features come from its last layer. By default, all."""
+        return self.width
+
     @abstractmethod
     def forward(self, images: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
         """Map normalised images, N×3×H×W, to features, N×width, and each stage's N×C×h×w map."""

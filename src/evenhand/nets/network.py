@@ -111,6 +111,10 @@ class Network(nn.Module):
     def scores(self, features: Tensor, readout: str) -> Tensor:
         """What prediction takes the softmax of."""
         scores = self.get_submodule("head" if readout == "cnn" else readout)(features)
+        return self.corrected(scores, features, readout)
+
+    def corrected(self, scores: Tensor, features: Tensor, readout: str) -> Tensor:
+        """A read-out's `scores` of `features`, after every correction."""
         corrections = self.attached(Correction).values()  # type: ignore[type-abstract]
         for correction in sorted(corrections, key=lambda each: each.order):
             scores = correction.correct(scores, features=features, readout=readout, head=self.head)

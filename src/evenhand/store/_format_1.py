@@ -49,6 +49,8 @@ def upgrade_statistics(extras: Mapping[str, Tensor], n_classes: int) -> Statisti
         if _outline(found) == _outline(blanks):
             module.load_state_dict({name: statistics.loose.pop(name) for name in blanks})
             statistics.modules[kind] = module
+    if sums := statistics.modules.get("ridge_sums"):
+        vars(sums)["weighted"] = bool(statistics["energy"] != statistics["counts"].sum())
     return statistics
 
 

@@ -26,12 +26,14 @@ class Info:
     Attributes:
         classes: Their names, in order of arrival.
         exemplars: The number of images that it trains on again.
-        held_back: The number that updates are judged on.
+        held_back: The number that it set aside to estimate its accuracy.
         calibration: The number that `balance` is fitted on.
         holds_images: Whether any version holds pixels.
         format: Of the current version's files.
         settings: Under the names that `--set` takes.
         history: Each version, with its parent, its time and its update's report.
+        validation: The number of images that it remembers from `--validate`.
+        features_only: The number of training images of which it keeps just the features.
 
     Examples:
         >>> from evenhand import Learner
@@ -51,6 +53,8 @@ class Info:
     format: int
     settings: dict[str, Any]
     history: list[Version]
+    validation: int = 0
+    features_only: int = 0
 
     @classmethod
     def of(cls, folder: ModelFolder) -> "Info":
@@ -66,6 +70,8 @@ class Info:
             held_back=current.contents.held_back.count,
             calibration=current.contents.calibration.count,
             holds_images=any(kept.has_pixels for m in manifests for kept in m.contents.examples()),
+            validation=current.contents.validation.count,
+            features_only=current.contents.features_only.count,
             format=current.format,
             settings=current.settings,
             history=[

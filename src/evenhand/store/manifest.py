@@ -61,6 +61,8 @@ class Contents(Record):
     memory: StoredExamples = StoredExamples()
     held_back: StoredExamples = StoredExamples()
     calibration: StoredExamples = StoredExamples()
+    validation: StoredExamples = StoredExamples()
+    features_only: StoredExamples = StoredExamples()
     seen: StoredExamples = StoredExamples()
     extras: dict[str, Digest] = {}
 
@@ -74,7 +76,7 @@ class Contents(Record):
         return {*weights, *images, *self.extras.values()}
 
     def examples(self) -> list[StoredExamples]:
-        return [self.memory, self.held_back, self.calibration, self.seen]
+        return [self.memory, self.held_back, self.calibration, self.validation, self.seen]
 
 
 class Manifest(Record):

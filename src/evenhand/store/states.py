@@ -44,6 +44,8 @@ def save_state(folder: ModelFolder, state: State) -> Contents:
         memory=_summary(state.memory),
         held_back=_summary(state.held_back),
         calibration=_summary(state.calibration),
+        validation=_summary(state.validation),
+        features_only=_summary(state.images["features only"]),
         seen=_summary(state.images.all()),
     )
 

@@ -2,10 +2,14 @@
 
 from torch import nn
 
-from evenhand.config import Recipe
+from evenhand.config import Recipe, Schedule
+from evenhand.config.overrides import Overrides
+from evenhand.config.recipe import FirstTask
+from evenhand.methods import METHODS
 from evenhand.nets.backbones import is_pretrained
 
-SPEC = "neca"
+SPEC = "neca"  # where anything is trained
+_FROZEN_SPEC = "lda"
 BACKBONE = "hf:facebook/dinov2-small"
 
 
@@ -35,3 +39,29 @@ def recipe_for(backbone: str, keeps_exemplars: bool, optimiser: object = None) -
 def backbone_lr_scale(backbone: nn.Module) -> float:
     """Under batch norm a network barely moves at the small rate that a transformer needs."""
     return 0.1 if any(isinstance(part, nn.BatchNorm2d) for part in backbone.modules()) else 0.005
+
+
+def _spec_for(given: Overrides) -> str:
+    """A pretrained backbone needs no training, unless a setting asks for some."""
+    own = any(f"method.{name}" in given for name in METHODS[_FROZEN_SPEC].model_fields)
+    pretrained = is_pretrained(str(given.get("recipe.backbone", BACKBONE)))
+    return (
+        _FROZEN_SPEC
+        if own or (pretrained and not [*_needing_neca(given), *_of_a_schedule(given)])
+        else SPEC
+    )
+
+
+def _needing_neca(given: Overrides) -> list[str]:
+    """The settings that a solved head could not honour."""
+    keys = [f"method.{name}" for name in METHODS[SPEC].model_fields]
+    return [
+        key
+        for key in (*keys, "recipe.unfreeze")
+        if key in given and (key, given[key]) != ("recipe.unfreeze", 0)
+    ]
+
+
+def _of_a_schedule(given: Overrides) -> list[str]:
+    keys = {*Schedule.dotted_keys("recipe"), *FirstTask.dotted_keys("recipe.first")}
+    return [key for key in given if key in keys - {"recipe.unfreeze"}]

@@ -11,12 +11,12 @@ from evenhand.core import Method, Plan, Plugin, Task
 from evenhand.core.checks import doubts, objections
 from evenhand.errors import EvenhandWarning, SettingsError, unknown
 from evenhand.nets.backbone import Backbone
-from evenhand.nets.backbones import is_pretrained
+from evenhand.nets.backbones import BUILT_IN, is_pretrained
 from evenhand.strategy import defaults
 from evenhand.strategy.registry import METHODS, PLUGINS
 from evenhand.strategy.spec import Spec
 
-FIXED = ("backbone", "image_size", "mean", "std", "feature_norm")
+FIXED = ("backbone", "image_size", "mean", "std", "feature_norm", "features")
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,13 @@ class Strategy:
     def create(cls, *layers: Overrides) -> "Strategy":
         """The defaults under each of `layers` in turn."""
         given = {key: value for layer in layers for key, value in layer.items()}
-        spec = Spec.parse(given.get("spec", defaults.SPEC))
+        spec = Spec.parse(given["spec"] if "spec" in given else defaults._spec_for(given))
         method, backbone = METHODS[spec.method](), given.get("recipe.backbone", defaults.BACKBONE)
         recipe = defaults.recipe_for(
             str(backbone), method.keeps_exemplars, given.get("recipe.optimiser")
         )
+        if spec.method == defaults._FROZEN_SPEC and is_pretrained(str(backbone)):
+            recipe = recipe.but(features="stages")
         plugins = tuple(PLUGINS[name]() for name in spec.plugins)
         strategy = cls(spec, method, plugins, recipe)
         for layer in layers:
@@ -63,13 +65,15 @@ class Strategy:
 
     def updated(self, *layers: Overrides, learned: bool = True) -> "Strategy":
         """The settings of an existing model under `layers`."""
-        strategy = self
+        strategy = start = self._trained_if_asked(
+            {k: v for layer in layers for k, v in layer.items()}, learned
+        )
         for layer in layers:
-            if Spec.parse(layer.get("spec", self.spec.text)) != self.spec:
+            if Spec.parse(layer.get("spec", start.spec.text)) != start.spec:
                 raise _fixed("method", self.spec.text, layer["spec"])
             strategy = strategy._under(layer)
-        before, after = flatten(self.settings()), flatten(strategy.settings())
-        fixed = [*(f"recipe.{n}" for n in FIXED), *(f"method.{n}" for n in self.method.fixed)]
+        before, after = flatten(start.settings()), flatten(strategy.settings())
+        fixed = [*(f"recipe.{n}" for n in FIXED), *(f"method.{n}" for n in start.method.fixed)]
         if not learned:  # all that is decided is which kind of backbone the defaults are for
             kinds = {is_pretrained(each.recipe.backbone) for each in (self, strategy)}
             fixed = ["recipe.backbone"] if len(kinds) > 1 else []
@@ -103,6 +107,36 @@ class Strategy:
         for objection in objections(plan, task):
             raise SettingsError(f"{self.spec} cannot run: {objection}.")
         return plan
+
+    @property
+    def _is_pretrained(self) -> bool:
+        """Like `is_pretrained`, but the backbone's folder may be gone by now."""
+        return self.recipe.backbone not in BUILT_IN
+
+    def _trained_if_asked(self, given: Overrides, learned: bool) -> "Strategy":
+        """The default model goes on as NeCa, from its exemplars, once a setting needs that."""
+        if self.spec.text != defaults._FROZEN_SPEC or self.recipe.unfreeze != 0:
+            return self
+        spec = Spec.parse(given["spec"]) if "spec" in given else None
+        idle = defaults._of_a_schedule(given)
+        causes = [*defaults._needing_neca(given), *(() if learned else idle)]
+        if self.method.keeps_exemplars and (spec.text == defaults.SPEC if spec else causes):
+            if learned:
+                cause = causes[0] if causes else "--method neca"
+                warnings.warn(
+                    f"lda trains nothing, so for {cause} this model goes on as neca. To undo that, "
+                    "roll back.",
+                    EvenhandWarning,
+                    stacklevel=2,
+                )
+            recipe = self.recipe if learned else self.recipe.but(features="last")
+            neca = Spec.parse(defaults.SPEC)
+            return replace(self, spec=neca, method=METHODS[neca.method](), recipe=recipe)
+        if idle:
+            warnings.warn(
+                f"lda trains nothing, so {idle[0]} has no effect.", EvenhandWarning, stacklevel=2
+            )
+        return self
 
     def _under(self, overrides: Overrides) -> "Strategy":
         known = self.spec.setting_keys()

@@ -1,5 +1,6 @@
 """A head solved from running sums of features, with no image kept."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from evenhand.core import Edit, EditContext
 from evenhand.functional import ridge_weights
 from evenhand.nets._per_class import PerClassModule
 from evenhand.nets.heads import LinearHead
+from evenhand.parts._cross_validation import ClosedFormFit, estimate
 
 ROWS_AT_ONCE = 1024  # bounds the expanded features in memory
 
@@ -45,7 +47,10 @@ class ExpandFeatures(Edit):
 
 
 class RidgeSums(PerClassModule):
-    """G = Σ w·h·hᵀ, each class's Σ w·h and number of images, and Σ w, in double precision."""
+    """G = Σ w·h·hᵀ, each class's Σ w·h and number of images, and Σ w, in double precision.
+
+    Each w is 1, except in a balanced model of format 1, which goes on weighing as it adds.
+    """
 
     kind = "ridge_sums"
     summed = ("cross", "counts")
@@ -55,34 +60,58 @@ class RidgeSums(PerClassModule):
     counts: Tensor
     energy: Tensor
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, weighted: bool = False) -> None:
         super().__init__()
+        self.weighted = weighted
         shapes = {"gram": (width, width), "cross": (0, width), "counts": (0, 1), "energy": ()}
         for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape, dtype=torch.float64))
 
+    def structure(self) -> dict[str, Any]:
+        return {"weighted": self.weighted}
+
+    def add(self, inputs: Callable[[Tensor], Tensor], labels: Tensor) -> None:
+        """`inputs` gives the h of some positions in `labels`."""
+        self.counts += labels.bincount(minlength=len(self.counts))[:, None]
+        weights = 1 / self.counts[labels] if self.weighted else torch.ones(len(labels), 1)
+        for rows in torch.arange(len(labels)).split(ROWS_AT_ONCE):
+            some = inputs(rows).cpu().double()
+            self.gram.addmm_(some.T, weights[rows] * some)
+            self.cross.index_add_(0, labels[rows], weights[rows] * some)
+        self.energy += weights.sum()
+
+    def solve(self, lam: float | None, balanced: bool) -> Tensor:
+        """Classes × width. With `balanced` each class's mean weighs one, beside the pooled scatter.
+
+        That is exactly a weight of one over a class's size for each image, if sizes are equal.
+        """
+        gram, cross, energy = self.gram, self.cross, float(self.energy)
+        if balanced and not self.weighted:
+            cross, energy = (
+                self.cross / self.counts.clamp(min=1),
+                float(self.counts.count_nonzero()),
+            )
+            share = energy / float(self.energy)
+            gram = torch.addmm(gram, cross.T, cross - share * self.cross, beta=share)
+        return ridge_weights(gram, cross.T, int(self.counts.sum()), energy, lam).T
+
 
 @dataclass(frozen=True)
-class FitRidge(Edit):
-    """Add the task to the running sums, and solve for the head.
-
-    With `balanced` an image weighs one over its class's size so far, and otherwise one.
-    """
+class FitRidge(ClosedFormFit):
+    """Add the task to the running sums, and solve for the head."""
 
     lam: float | None
     balanced: bool
 
     def __call__(self, context: EditContext) -> None:
-        head, labels = context.state.model.head, context.data.labels
-        features = context.features(context.data)
+        head, features = context.state.model.head, context.features(context.data)
         sums = context.statistic(RidgeSums, width=head.inputs(features[:1]).shape[1])
-        sums.counts += torch.tensor(context.task.images)[:, None]
-        weights = 1 / sums.counts[labels] if self.balanced else torch.ones(len(labels), 1)
-        for rows in torch.arange(len(labels)).split(ROWS_AT_ONCE):
-            inputs = head.inputs(features[rows]).cpu().double()
-            sums.gram.addmm_(inputs.T, weights[rows] * inputs)
-            sums.cross.index_add_(0, labels[rows], weights[rows] * inputs)
-        sums.energy += weights.sum()
-        count, energy = int(sums.counts.sum()), float(sums.energy)
-        solved = ridge_weights(sums.gram, sums.cross.T, count, energy, self.lam)
-        head.set_rows(torch.arange(len(sums.cross)), solved.T)
+        sums.add(lambda rows: head.inputs(features[rows]), context.data.labels)
+        head.set_rows(torch.arange(len(sums.cross)), sums.solve(self.lam, self.balanced))
+
+        def solve(inputs: Tensor, labels: Tensor) -> list[tuple[Tensor, float]]:
+            (fewer := RidgeSums(inputs.shape[1])).grow(len(sums.cross))
+            fewer.add(inputs.__getitem__, labels)
+            return [(fewer.solve(self.lam, self.balanced).float(), 0.0)]
+
+        estimate(context, solve)

@@ -1,0 +1,102 @@
+"""How a model stands, for an update's report: on validation images, or else by an estimate."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import sqrt
+
+import torch
+
+from evenhand.core import State
+from evenhand.data._similar import GROUPS
+from evenhand.data.examples import Examples
+from evenhand.engine import Engine
+from evenhand.learner._tally import Tally
+from evenhand.learner.evaluation import Evaluation
+from evenhand.learner.update import Update, _ConfusedPair
+from evenhand.parts._cross_validation import Estimate
+
+Z = 1.96  # for an interval of 95%
+PAIRS_LISTED = 5
+# A pair is named if this many of its images, and this percentage, are taken for each other,
+# and the percentage rose by this much.
+MISTAKES, CONFUSED, RISE = 2, 10.0, 5.0
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Counts of each pair of a class and an answer. With `grouped`, images came in groups."""
+
+    answers: Mapping[tuple[str, str], int]
+    grouped: bool = False
+
+    def evaluation(self) -> Evaluation:
+        images = Counter[str]()
+        for (label, _), count in self.answers.items():
+            images[label] += count
+        return Evaluation(
+            dict(images), {name: self.answers.get((name, name), 0) for name in images}
+        )
+
+    def interval(self, classes: Sequence[str]) -> tuple[float, float] | None:
+        """Wilson's. The images of a group are right or wrong together, so it counts as one."""
+        found = self.evaluation()
+        if (accuracy := found.accuracy_on(classes)) is None:
+            return None
+        sizes = [found.images.get(name, 0) for name in classes]
+        n, p = sum(min(size, GROUPS) if self.grouped else size for size in sizes), accuracy / 100
+        middle, half = n * p + Z**2 / 2, Z * sqrt(n * p * (1 - p) + Z**2 / 4)
+        return max(0, 100 * (middle - half) / (n + Z**2)), min(
+            100, 100 * (middle + half) / (n + Z**2)
+        )
+
+    def mistakes_between(self, first: str, second: str) -> int:
+        return self.answers.get((first, second), 0) + self.answers.get((second, first), 0)
+
+
+def can_assess(state: State) -> bool:
+    estimate = state.statistics.get_module(Estimate)
+    return bool(
+        len(state.held_back) or len(state.validation) or (estimate and len(estimate.answers))
+    )
+
+
+def assess(state: State, engine: Engine) -> Assessment:
+    """On the classes that the model knows."""
+    if len(state.validation):
+        return _on(state.validation, state, engine)
+    if estimate := state.statistics.get_module(Estimate):
+        answers = Counter[tuple[str, str]]()
+        for label, answer, count in estimate.answers.tolist():
+            answers[state.classes[label], state.classes[answer]] += count
+        return Assessment(answers, grouped=True)
+    return _on(state.held_back, state, engine)
+
+
+def reported(update: Update, before: Assessment, after: Assessment, old: Sequence[str]) -> Update:
+    now, then = after.evaluation(), before.evaluation()
+    pairs = []
+    for pair in {tuple(sorted(pair)) for pair in after.answers if pair[0] != pair[1]}:
+        count, images = after.mistakes_between(*pair), now.images_of(pair)
+        measured = set(pair) <= set(old) and then.images_of(pair)
+        earlier = 100 * before.mistakes_between(*pair) / measured if measured else None
+        if count >= MISTAKES and 100 * count / images >= max(CONFUSED, (earlier or 0) + RISE):
+            pairs.append(_ConfusedPair((pair[0], pair[1]), earlier, 100 * count / images, images))
+    pairs.sort(key=lambda pair: (-pair.after, pair.classes))
+    return replace(
+        update.scored(then, now, old),
+        old_interval=after.interval(old),
+        new_interval=after.interval(update.new_classes),
+        confused=tuple(pairs[:PAIRS_LISTED]),
+    )
+
+
+@torch.no_grad()
+def _on(examples: Examples, state: State, engine: Engine) -> Assessment:
+    known = examples[examples.labels < len(state.classes)]
+    if not len(known):
+        return Assessment({})
+    tally = Tally(engine.hardware.place(state.model), state.classes, state.readout)
+    labels = [state.classes[label] for label in known.labels.tolist()]
+    answers, _ = tally.add(engine.features(state, known), labels)
+    return Assessment(Counter(zip(labels, answers, strict=True)))

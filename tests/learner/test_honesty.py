@@ -1,0 +1,278 @@
+"""The update's report, probabilities and novelty, on photos that come in bursts."""
+
+import json
+import shutil
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from pytest import approx
+from small import learner, photos, state_of
+from tiny_backbones import save_transformers
+
+from evenhand import DataError, EvenhandWarning, Learner, SettingsError, register
+from evenhand.extend import Backbone
+from evenhand.learner._assessment import Assessment, reported
+from evenhand.learner._unknown import UnknownScores
+from evenhand.learner.update import Update
+from evenhand.report.model import write_model_report
+from evenhand.testing import swatches
+
+LOOKS = np.random.default_rng(99).normal(size=(12, 8, 8, 3))
+
+
+class Pixels(Backbone):
+    """Its features are the picture, so a test knows what it can tell apart."""
+
+    kind, width, pretrained = "pixels", 8 * 8 * 3, True
+
+    def __init__(self, preprocessing):
+        super().__init__()
+        self.preprocessing = preprocessing
+
+    def forward(self, images):
+        return images.flatten(1), ()
+
+    def structure(self):
+        return {"kind": self.kind}
+
+    def blocks(self):
+        return []
+
+
+def bursts(classes, seed, count=5, length=6, light=3.5):
+    """Each burst has a light of its own, which by default hides much of the class."""
+    random = np.random.default_rng(seed)
+    labels = np.repeat(list(classes), count * length)
+    lights = random.normal(size=(len(labels) // length, 8, 8, 3)).repeat(length, axis=0)
+    values = LOOKS[labels] + light * lights + 0.3 * random.normal(size=lights.shape)
+    return (118 + 10 * values).clip(0, 255).astype(np.uint8), [f"c{c:02}" for c in labels]
+
+
+@pytest.fixture
+def create(tmp_path, own_registry):
+    register(Pixels)
+
+    def made(name="m", **options):
+        return Learner.create(
+            tmp_path / name, backbone="pixels", image_size=8, progress=False, **options
+        )
+
+    return made
+
+
+@pytest.mark.parametrize("method", [None, "ridge", "simplecil"])
+def test_the_estimate_and_the_probabilities_are_not_fooled_by_bursts(create, method):
+    model = create(method=method)
+    first = model.learn(bursts(range(10), 0))
+    update = model.learn(bursts([10, 11], 1))
+    fresh = model.evaluate(bursts(range(10), 2, count=100, length=1))
+    assert (update.measured_on, update.images, update.old_images) == ("estimate", 60, 300)
+    assert update.old_before == first.new_accuracy
+    assert fresh.accuracy < 90 < model.evaluate(bursts(range(10), 0)).accuracy
+    assert update.old_after == approx(fresh.accuracy, abs=17)
+    assert update.old_interval[0] < update.old_after < update.old_interval[1] < 95
+    assert fresh.calibration_error < 15
+
+
+def test_a_trained_head_holds_back_whole_bursts(create):
+    update = create(method="neca").learn(bursts(range(12), 0, length=5))
+    assert (update.images, update.new_images) == (240, 60)
+    assert update.new_accuracy < 85
+
+
+def test_every_read_out_gets_a_temperature_that_leaves_its_answers(tmp_path):
+    network = state_of(learner(tmp_path, "icarl", [{0: 25, 1: 25, 2: 25}])).model
+    features = torch.randn(9, 64)
+    assert network.readout_temperatures.readouts == ["cnn", "nme"]
+    for scores, raw in (("cnn", network.head), ("nme", network.nme)):
+        assert not network.scores(features, scores).allclose(raw(features))
+        assert network.scores(features, scores).argmax(1).equal(raw(features).argmax(1))
+
+
+def test_with_no_image_kept_any_order_gives_the_same_answers(create):
+    (images, labels), none = bursts(range(4), 0, count=25), {"method.keep_images": False}
+    once, parts = create("once"), create("parts", settings=none)
+    once.learn((images, labels))
+    order = np.random.default_rng(0).permutation(150).reshape(3, -1)
+    for rows in (
+        450 + order[0],
+        *(np.concatenate([part + 150 * c for c in range(4)]) for part in order),
+    ):
+        parts.learn((images[rows], np.array(labels)[rows]))
+    probe = bursts(range(6), 1, length=1)[0]
+    for ours, theirs in zip(parts.predict(probe), once.predict(probe), strict=True):
+        assert (ours.label, ours.unknown) == (theirs.label, theirs.unknown)
+        assert ours.probability == approx(theirs.probability, abs=2e-3)
+    assert (parts.info().holds_images, list(parts.path.glob("pixels/*"))) == (False, [])
+
+
+@pytest.mark.parametrize("method", [None, "ridge", "neca"])
+def test_other_classes_are_turned_away_and_about_the_set_share_of_known_ones(create, method):
+    model = create(method=method, settings={"recipe.reject_rate": 0.3})
+    model.learn(bursts(range(8), 0, count=30, length=1, light=1))
+    test = bursts(range(12), 1, count=50, length=1, light=1)
+    scores, found = model.evaluate(test, unknown=True).unknown, model.predict(test[0])
+    assert (scores.images, scores.auroc > 0.99, scores.unknown_rejected) == (200, True, 100)
+    assert 6 < scores.known_rejected < 48  # a cut fitted on groups errs towards turning away fewer
+    assert scores.known_rejected == approx(100 * np.mean([each.unknown for each in found[:400]]))
+
+
+def test_a_rate_of_zero_calls_nothing_unknown(create):
+    model = create(settings={"recipe.reject_rate": 0.0})
+    model.learn(bursts([0], 0, light=0))
+    known, other = (model.predict(bursts([c], 1, light=0)[0]) for c in (0, 1))
+    assert max(each.novelty for each in known) < min(each.novelty for each in other)
+    assert not any(each.unknown for each in other)
+
+
+def test_the_page_shows_the_trade_off(create, tmp_path):
+    (model := create()).learn(bursts(range(3), 0))
+    result = model.evaluate(bursts(range(4), 1), unknown=True)
+    write_model_report(page := tmp_path / "page.html", "m", model.info(), result)
+    assert f'<circle cx="{result.unknown.known_rejected}"' in page.read_text(encoding="utf-8")
+    with pytest.raises(DataError, match="--unknown needs images"):
+        model.evaluate(bursts(range(3), 1), unknown=True)
+
+
+def test_auroc_counts_a_tie_as_half():
+    known, unknown = torch.tensor([[0.0, 0], [2, 1]]), torch.tensor([[2.0, 1], [3, 1]])
+    scores = UnknownScores.of(known, unknown)
+    assert (scores.auroc, scores.known_rejected, scores.unknown_rejected) == (3.5 / 4, 50, 100)
+    assert set(scores.curve) == {(0, 0), (0, 50), (50, 100), (100, 100)}
+
+
+def test_a_model_of_format_1_gives_a_novelty_too():
+    model = Learner.load(Path(__file__).parents[1] / "store/formats/1/icarl", progress=False)
+    (found,) = model.predict(swatches({0: 1}, 0)[0])
+    assert (found.novelty, found.unknown) == (approx(1 - found.probability), False)
+
+
+def test_the_report_names_only_the_pairs_that_the_update_made_easy_to_confuse():
+    before = Assessment({("a", "a"): 7, ("a", "b"): 3, ("b", "b"): 10})
+    after = Assessment(
+        {("a", "a"): 7, ("a", "b"): 3, ("b", "b"): 8, ("b", "c"): 2, ("c", "b"): 3, ("c", "c"): 7}
+    )
+    update = reported(Update("learned", 0, ("c",)), before, after, ["a", "b"])
+    assert [(pair.classes, pair.before, pair.after) for pair in update.confused] == [
+        (("b", "c"), None, 25)
+    ]
+    assert update.new_interval == approx((39.68, 89.22), abs=0.01)  # Wilson's, for 7 of 10
+
+
+def test_max_drop_catches_more_images_under_the_wrong_names(create):
+    (model := create()).learn(bursts([0, 1], 0, light=1))
+    images, labels = bursts([0, 1], 1, light=1)
+    assert model.learn((images, labels[::-1]), max_drop=10).status == "rejected"
+
+
+@pytest.fixture
+def net(tmp_path):
+    """It resizes and then crops, as most pretrained backbones do."""
+    save_transformers(tmp_path / "net")
+    return tmp_path / "net"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"method.keep_images": False},
+        {"recipe.unfreeze": 1, "recipe.min_steps": 0, "recipe.epochs": 1},
+    ],
+)
+def test_reports_give_what_evaluate_would_after_the_folder_is_gone(net, tmp_path, settings):
+    def noise(count, labels, seed):
+        shape = (count * len(labels), 37, 50, 3)
+        return np.random.default_rng(seed).integers(256, size=shape, dtype=np.uint8), labels * count
+
+    model = Learner.create(tmp_path / "m", backbone=net, progress=False, settings=settings)
+    old, new = noise(20, ["a", "b"], 1), noise(20, ["c"], 2)
+    first = model.learn(noise(10, ["a", "b"], 3), validate=old)
+    before = model.evaluate(old).accuracy
+    second = model.learn(noise(10, ["c"], 4), validate=new)
+    assert (first.new_accuracy, second.old_before) == (before, before)
+    assert (second.old_after, second.new_accuracy) == (
+        model.evaluate(old).accuracy,
+        model.evaluate(new).accuracy,
+    )
+    third = model.learn(noise(10, ["d"], 5))
+    both = np.concatenate([old[0], new[0]]), old[1] + new[1]
+    assert (third.measured_on, third.old_after) == ("validation", model.evaluate(both).accuracy)
+    assert (third.new_accuracy, model.info().validation) == (None, 60)
+    assert model.info().holds_images == settings.get("method.keep_images", True)
+
+
+def test_a_validation_image_is_never_trained_on_and_a_twin_is_named(tmp_path):
+    model, train = (
+        learner(tmp_path / "m", "joint", recipe__hold_back=0),
+        photos(tmp_path / "a", {0: 9, 1: 9}),
+    )
+    validation = photos(tmp_path / "v", {0: 3, 1: 3}, seed=5)
+    shutil.copy(train / "class 0" / "4.png", validation / "class 0" / "twin.png")
+    with pytest.warns(EvenhandWarning, match=r"also validation images.*: 1 \(.*4\.png\)"):
+        assert model.learn(train, validate=validation).images == 17
+    with pytest.warns(EvenhandWarning, match="also validation images"):
+        assert model.learn(validation).status == "unchanged"
+    shutil.copy(train / "class 0" / "5.png", validation / "class 0" / "late.png")
+    with pytest.warns(EvenhandWarning, match=r"learned before.*late\.png"):
+        update = model.learn(swatches({2: 5}, 7), validate=validation)
+    state = state_of(model)
+    assert (update.validation_added, len(state.validation)) == (1, 8)
+    assert not torch.isin(state.memory.ids, state.validation.ids).any()
+
+
+def test_validation_images_can_come_alone_but_cannot_be_all_there_is(create):
+    model, data = create(), bursts([0, 1], 0)
+    with pytest.raises(DataError, match="leaves none to learn from"):
+        model.learn(data, validate=data)
+    model.learn(data)
+    with pytest.warns(EvenhandWarning, match="not yet learned: c02"):
+        update = model.learn(data, validate=bursts([0, 1, 2], 1))
+    assert (update.version, update.images, update.old_images) == (2, 0, 60)
+    assert json.dumps(model.info().history[-1].report)
+
+
+def test_max_drop_is_refused_if_no_validation_image_is_of_an_old_class(create):
+    (model := create()).learn(bursts([0, 1], 0))
+    with pytest.raises(SettingsError, match="has none"):
+        model.learn(bursts([2], 1), validate=bursts([2], 2), max_drop=5)
+
+
+@pytest.mark.parametrize(
+    ("options", "method", "features"),
+    [
+        ({}, "lda", "stages"),
+        ({"memory": 50, "settings": {"recipe.unfreeze": 0}}, "lda", "stages"),
+        ({"settings": {"method.mu": 1.5}}, "neca", "last"),
+        ({"settings": {"recipe.unfreeze": 2}}, "neca", "last"),
+        ({"epochs": 3}, "neca", "last"),
+    ],
+)
+def test_a_setting_of_training_chooses_neca(create, options, method, features):
+    info = create(**options).info()
+    assert (info.method, info.settings["recipe"]["features"]) == (method, features)
+
+
+@pytest.mark.parametrize("options", [{"method": "neca"}, {"settings": {"method.mu": 1.5}}])
+def test_a_default_model_goes_on_as_neca_when_a_later_command_needs_that(create, options):
+    (model := create()).learn(bursts(range(4), 0, light=1))
+    with pytest.warns(EvenhandWarning, match="goes on as neca"):
+        update = model.learn(bursts([4], 1, light=1), max_drop=10, **options)
+    assert (update.status, model.info().method, model.info().features_only) == (
+        "learned",
+        "neca",
+        0,
+    )
+    with warnings.catch_warnings(action="error"):
+        assert model.learn(bursts([5], 2, light=1), **options).old_unmeasured == 0
+    assert model.evaluate(bursts(range(6), 3, light=1)).accuracy > 90
+
+
+def test_a_setting_that_does_nothing_is_said_to(create):
+    (model := create()).learn(bursts([0, 1], 0))
+    with pytest.warns(EvenhandWarning, match="recipe.epochs has no effect"):
+        model.learn(bursts([2], 0), epochs=3)
+    assert model.info().method == "lda"
