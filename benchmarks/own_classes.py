@@ -20,6 +20,7 @@ from evenhand.bench.protocol import Labelled, Protocol
 from evenhand.config import Runtime
 from evenhand.engine import Hardware
 from evenhand.progress import Progress
+from evenhand.store.folder import ModelFolder
 
 TASKS = 4
 
@@ -37,36 +38,46 @@ def accuracy(work: Path, cifar: Path | None) -> dict[str, object]:
     save(work / "test", data.testing(TASKS - 1))
     old = [name for task in range(TASKS - 1) for name in data.classes(task)]
     found: dict[str, object] = {}
-    for name, method in {"default": None, "ridge": "ridge", "simplecil": "simplecil"}.items():
+    for name, method in {"default": None, "neca": "neca", "ridge": "ridge"}.items():
         for task in range(TASKS):
             model = Learner(work / name, feature_cache=work / "features")
-            model.learn(work / f"task-{task}", method=method)
+            update = model.learn(work / f"task-{task}", method=method)
         result = model.evaluate(work / "test")
         new = result.accuracy_on(data.classes(TASKS - 1))
         found[name] = {"last": result.accuracy, "old": result.accuracy_on(old), "new": new}
+        found[f"{name}, old by the report"] = update.old_after
+        found[f"{name}, calibration error"] = result.calibration_error
     return found
 
 
 def cost(work: Path) -> dict[str, object]:
+    folder = work / f"task-{TASKS - 1}"
+    return time_of_update(work / "default", folder, len(list(folder.glob("*/*"))))
+
+
+def time_of_update(path: Path, data: Path | Labelled, count: int) -> dict[str, object]:
     """The last update again, with nothing cached, against the backbone alone on as many images."""
     from transformers import AutoModel
 
-    hardware, folder = Hardware.for_training(Runtime()), work / f"task-{TASKS - 1}"
+    hardware = Hardware.for_training(Runtime())
     backbone = AutoModel.from_pretrained("facebook/dinov2-small").to(hardware.device).eval()
-    count, inputs = len(list(folder.glob("*/*"))), torch.randn(10, 3, 224, 224).to(hardware.device)
-    Learner.load(work / "default")  # start-up: the imports
+    inputs = torch.randn(10, 3, 224, 224).to(hardware.device)
+    Learner.load(path)  # start-up: the imports
     forward, update = [], []
     for _ in range(2):
-        model = Learner(shutil.copytree(work / "default", work / "timed"), progress=False)
+        model = Learner(shutil.copytree(path, path.with_name("timed")), progress=False)
+        undone = ModelFolder(model.path).manifest().contents.files()
         model.rollback()
+        for name in undone - ModelFolder(model.path).manifest().contents.files():
+            model.path.joinpath(name).unlink(missing_ok=True)  # or its images would not be written
         started = time.perf_counter()
-        model.learn(folder)
+        model.learn(data)
         update.append(time.perf_counter() - started)
         shutil.rmtree(model.path)
         started = time.perf_counter()
         with torch.no_grad(), hardware.autocast():
-            for _ in range(count // len(inputs)):
-                backbone(inputs).pooler_output.cpu()
+            for start in range(0, count, len(inputs)):
+                backbone(inputs[: count - start]).pooler_output.cpu()
         forward.append(time.perf_counter() - started)
     seconds = {"update": update, "bare forward pass": forward}
     return {"images": count, "seconds": seconds, "ratio": median(update) / median(forward)}

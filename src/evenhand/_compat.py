@@ -135,7 +135,7 @@ def _state(module: Any) -> None:
     state.classes = state.classes.setter(set_classes)
     state.boundaries = state.boundaries.setter(set_boundaries)
     state.seen = property(lambda self: self.images.all(), set_seen)
-    state.extras = property(lambda self: self.statistics, set_extras)
+    state.extras = state.extras.setter(set_extras)
 
 
 def _edit(module: Any) -> None:

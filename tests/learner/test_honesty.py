@@ -13,10 +13,11 @@ from small import learner, photos, state_of
 from tiny_backbones import save_transformers
 
 from evenhand import DataError, EvenhandWarning, Learner, SettingsError, register
-from evenhand.extend import Backbone
+from evenhand.extend import Backbone, CrossEntropy, Train
 from evenhand.learner._assessment import Assessment, reported
 from evenhand.learner._unknown import UnknownScores
 from evenhand.learner.update import Update
+from evenhand.methods.ridge import Ridge
 from evenhand.report.model import write_model_report
 from evenhand.testing import swatches
 
@@ -151,10 +152,9 @@ def test_a_model_of_format_1_gives_a_novelty_too():
 
 
 def test_the_report_names_only_the_pairs_that_the_update_made_easy_to_confuse():
-    before = Assessment({("a", "a"): 7, ("a", "b"): 3, ("b", "b"): 10})
-    after = Assessment(
-        {("a", "a"): 7, ("a", "b"): 3, ("b", "b"): 8, ("b", "c"): 2, ("c", "b"): 3, ("c", "c"): 7}
-    )
+    before = Assessment(dict(enumerate(map(tuple, ["aa"] * 7 + ["ab"] * 3 + ["bb"] * 10))))
+    answers = ["aa"] * 7 + ["ab"] * 3 + ["bb"] * 8 + ["bc"] * 2 + ["cb"] * 3 + ["cc"] * 7
+    after = Assessment(dict(enumerate(map(tuple, answers))))
     update = reported(Update("learned", 0, ("c",)), before, after, ["a", "b"])
     assert [(pair.classes, pair.before, pair.after) for pair in update.confused] == [
         (("b", "c"), None, 25)
@@ -276,3 +276,48 @@ def test_a_setting_that_does_nothing_is_said_to(create):
     with pytest.warns(EvenhandWarning, match="recipe.epochs has no effect"):
         model.learn(bursts([2], 0), epochs=3)
     assert model.info().method == "lda"
+
+
+def test_harder_photos_of_known_classes_are_not_taken_for_forgetting(create):
+    (model := create()).learn(bursts(range(6), 0, light=0.5))
+    assert model.learn(bursts(range(6), 1, light=6), max_drop=5).status == "learned"
+
+
+def test_the_switch_to_neca_is_judged_on_images_that_neither_head_has_seen(create):
+    (model := create()).learn(bursts(range(10), 0, length=5))
+    fresh = model.evaluate(bursts(range(10), 1, count=50, length=1)).accuracy
+    with pytest.warns(EvenhandWarning, match="goes on as neca"):
+        update = model.learn(bursts([10], 2), method="neca")
+    assert fresh < 70
+    assert max(update.old_before, update.old_after) < 85
+
+
+def test_max_drop_is_refused_if_the_switch_leaves_nothing_to_judge_by(create):
+    (model := create(memory_per_class=4)).learn(bursts([0, 1], 0))
+    with pytest.raises(SettingsError, match="has none"), pytest.warns(EvenhandWarning):
+        model.learn(bursts([2], 1), method="neca", max_drop=0)
+
+
+def test_a_model_that_cannot_switch_refuses_to_unfreeze(create):
+    (model := create(settings={"method.keep_images": False})).learn(bursts([0, 1], 0))
+    with pytest.raises(SettingsError, match="cannot unfreeze"):
+        model.learn(bursts([2], 1), settings={"recipe.unfreeze": 1})
+
+
+def test_a_method_that_solves_first_and_trains_later_keeps_its_sums(create):
+    @register
+    class Warm(Ridge):
+        name = "warm"
+
+        def plan(self, task):
+            grow, *rest = super().plan(task)
+            return [grow, *([] if task.first else [Train(CrossEntropy(), task.schedule)]), *rest]
+
+    (model := create(method="warm")).learn(bursts([0, 1], 0, light=0.5))
+    assert model.learn(bursts([2], 1, light=0.5)).old_after == 100
+
+
+def test_the_default_still_scores_the_nearest_mean(create):
+    (model := create()).learn(bursts([0, 1], 0, light=0.5))
+    result = model.evaluate(bursts([0, 1], 1, light=0.5), diagnose=True)
+    assert (result.readouts["nme"].accuracy, len(result.diagnosis.feature_shift)) == (100, 2)

@@ -73,6 +73,7 @@ def test_what_it_put_in_the_network_and_the_extras_is_saved(tmp_path):
     register(Old)
     state = state_of(learner(tmp_path, "old", [{0: 9, 1: 9}, {2: 9}], recipe__hold_back=0))
     assert (state.extras["tasks"], state.extras["seen before"], len(state.seen)) == (2, 18, 27)
+    assert (state.extras | {}).keys() == state.extras.copy().keys() > {"tasks", "prototypes"}
     features = torch.randn(4, 64)
     wanted = state.model.head(features) / 2 + torch.tensor([0.25, 0, 0])
     torch.testing.assert_close(state.model.scores(features, "cnn"), wanted)

@@ -84,6 +84,12 @@ class Statistics(MutableMapping[str, Tensor]):
     def __len__(self) -> int:
         return len([*self])
 
+    def copy(self) -> dict[str, Tensor]:
+        return dict(self)
+
+    def __or__(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {**self, **tensors}
+
     def __ior__(self, tensors: Mapping[str, Tensor]) -> Self:
         self.update(tensors)
         return self

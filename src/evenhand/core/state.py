@@ -1,9 +1,10 @@
 """All that a model has learned."""
 
-from collections.abc import Collection
+from collections.abc import Collection, MutableMapping
 from dataclasses import KW_ONLY, dataclass, field
 
 import torch
+from torch import Tensor
 
 from evenhand.core._class_table import ClassTable
 from evenhand.core._image_table import ImageTable, Role
@@ -79,6 +80,11 @@ class State:
     def boundaries(self) -> tuple[int, ...]:
         """The number of classes after each task."""
         return self.class_table.boundaries
+
+    @property
+    def extras(self) -> MutableMapping[str, Tensor]:
+        """The running sums' tensors by name. One set under another name is saved beside them."""
+        return self.statistics
 
     def remove_classes(self, names: Collection[str]) -> None:
         """Drop these classes from every network, running sum and image."""

@@ -1,8 +1,9 @@
 """How a model stands, for an update's report: on validation images, or else by an estimate."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import sqrt
 
 import torch
@@ -25,10 +26,14 @@ MISTAKES, CONFUSED, RISE = 2, 10.0, 5.0
 
 @dataclass(frozen=True)
 class Assessment:
-    """Counts of each pair of a class and an answer. With `grouped`, images came in groups."""
+    """Each image's class and answer, under a key. With `grouped`, they came in groups."""
 
-    answers: Mapping[tuple[str, str], int]
+    images: Mapping[Hashable, tuple[str, str]]
     grouped: bool = False
+
+    @cached_property
+    def answers(self) -> Counter[tuple[str, str]]:
+        return Counter(self.images.values())
 
     def evaluation(self) -> Evaluation:
         images = Counter[str]()
@@ -66,14 +71,22 @@ def assess(state: State, engine: Engine) -> Assessment:
     if len(state.validation):
         return _on(state.validation, state, engine)
     if estimate := state.statistics.get_module(Estimate):
-        answers = Counter[tuple[str, str]]()
-        for label, answer, count in estimate.answers.tolist():
-            answers[state.classes[label], state.classes[answer]] += count
-        return Assessment(answers, grouped=True)
+        names, rows = state.classes, estimate.answers.tolist()
+        return Assessment(
+            {(id_, own): (names[own], names[said]) for own, said, id_ in rows}, grouped=True
+        )
     return _on(state.held_back, state, engine)
 
 
 def reported(update: Update, before: Assessment, after: Assessment, old: Sequence[str]) -> Update:
+    if after.grouped:  # more photos of a class change its sample, and may just be harder ones
+        new, shared = set(update.new_classes), before.images.keys() & after.images.keys()
+        before, after = (
+            replace(
+                each, images={k: v for k, v in each.images.items() if k in shared or v[0] in new}
+            )
+            for each in (before, after)
+        )
     now, then = after.evaluation(), before.evaluation()
     pairs = []
     for pair in {tuple(sorted(pair)) for pair in after.answers if pair[0] != pair[1]}:
@@ -99,4 +112,4 @@ def _on(examples: Examples, state: State, engine: Engine) -> Assessment:
     tally = Tally(engine.hardware.place(state.model), state.classes, state.readout)
     labels = [state.classes[label] for label in known.labels.tolist()]
     answers, _ = tally.add(engine.features(state, known), labels)
-    return Assessment(Counter(zip(labels, answers, strict=True)))
+    return Assessment(dict(enumerate(zip(labels, answers, strict=True))))

@@ -6,6 +6,7 @@ from torch import Tensor
 from evenhand.core import State
 from evenhand.engine import Engine
 from evenhand.parts._cross_validation import Estimate, HeldOut
+from evenhand.parts._nearest_mean import NearestMean
 from evenhand.parts._novelty import Novelty, lead
 from evenhand.parts._temperature import ReadoutTemperatures, fit_temperature
 
@@ -25,19 +26,30 @@ def calibrate(state: State, engine: Engine, reject_rate: float, temperatures: bo
 def _by_cross_validation(state: State, estimate: Estimate, held: HeldOut, rate: float) -> None:
     network, sample, device = state.model, held.sample, state.model.mean.device
     assert sample.features is not None
-    features = sample.features[held.rows]
-    scores = network.corrected(held.logits.to(device), features.to(device), "cnn").cpu()
-    pairs = torch.stack([held.labels, scores.argmax(dim=1)], dim=1).unique(
-        dim=0, return_counts=True
+    features, folds = sample.features[held.rows], held.folds[held.rows]
+    splits = [(held.folds != fold, folds == fold) for fold in folds.unique()]  # as `rows` come
+    raw = {"cnn": held.logits}
+    if nearest := network.get(NearestMean):
+        fewer, parts = NearestMean(nearest.means.shape[1]), []
+        for rest, own in splits:
+            fewer.fit(sample.features[rest], sample.labels[rest], len(state.classes))
+            parts.append(fewer(features[own]))
+        raw[nearest.kind] = torch.cat(parts)
+    corrected = {
+        name: network.corrected(each.to(device), features.to(device), name).cpu()
+        for name, each in raw.items()
+    }
+    scores = _fit_temperatures(state, corrected, held.labels)["cnn"]
+    estimate.answers = torch.column_stack(
+        [held.labels, scores.argmax(dim=1), sample.ids[held.rows]]
     )
-    estimate.answers = torch.column_stack(pairs)
-    scores = _fit_temperatures(state, {"cnn": scores}, held.labels)["cnn"]
     novelty = _novelty(state, sample.features, sample.labels, scores)
-    found = []
-    for fold in held.folds[held.rows].unique():
-        rest, own = held.folds != fold, held.folds[held.rows] == fold
-        without = _novelty(state, sample.features[rest], sample.labels[rest], scores)
-        found.append(without(features[own], scores[own]))
+    found = [
+        _novelty(state, sample.features[rest], sample.labels[rest], scores)(
+            features[own], scores[own]
+        )
+        for rest, own in splits
+    ]
     _set_cut(state, novelty, torch.cat(found), rate)
 
 

@@ -17,9 +17,14 @@ from evenhand.data.names import check_class_count
 from evenhand.engine import Engine, Hardware
 from evenhand.learner._assessment import Assessment, assess, reported
 from evenhand.learner._calibration import calibrate
-from evenhand.learner._validation import remember_validation, without_validation
+from evenhand.learner._validation import (
+    forget_validated_exemplars,
+    remember_validation,
+    without_validation,
+)
 from evenhand.learner.conflicts import check_labels, check_names
 from evenhand.learner.update import Update
+from evenhand.methods.lda._discriminant import FitDiscriminant
 from evenhand.nets._stage_means import StageMeans
 from evenhand.nets.backbones import create_backbone
 from evenhand.nets.network import Network
@@ -143,12 +148,15 @@ def _learn(
         )
 
     plan = strategy.plan(task_of(fresh))
-    if solved := _is_solved(plan) and strategy.method.predicts_by == "cnn":
-        fresh = fresh[
-            by_digest(fresh).sort().values
-        ]  # a copy in a later instalment is left out too
-        if strategy.recipe.hold_back and not state.boundaries:
+    if _is_solved(plan) and strategy.method.predicts_by == "cnn":
+        fresh = fresh[by_digest(fresh).sort().values]  # as a copy in a later instalment would be
+        later = strategy.plan(strategy._trial_tasks()[-1])
+        if strategy.recipe.hold_back and not state.boundaries and _is_solved(later):
             state.statistics.module(Estimate, width=0)
+    else:
+        forget_validated_exemplars(state)
+        if state.statistics.get_module(Estimate):
+            _stop_cross_validating(strategy, state, plan, engine)
     # Features stand in for pixels for as long as the backbone does not change.
     frozen = not trains_backbone(plan)
     fresh, state.memory, state.held_back, state.calibration = (
@@ -160,8 +168,6 @@ def _learn(
     engine.hardware.place(state.model)
     data = withhold(strategy, state, fresh, engine.hardware, features)
     before = assess(state, judge if len(state.validation) else engine)
-    if not solved:
-        data = _ready_to_train(strategy, state, data, engine)
     for network in state.networks.values():
         network.remove(Novelty)
         network.remove(ReadoutTemperatures)
@@ -185,16 +191,14 @@ def _is_solved(plan: Plan) -> bool:
     return bool(kinds) and all(kinds)
 
 
-def _ready_to_train(strategy: Strategy, state: State, data: Examples, engine: Engine) -> Examples:
-    """Leave no validation image among the exemplars, and end any cross-validation."""
-    others = state.memory[~torch.isin(state.memory.ids, state.validation.ids)]
-    if others.labels.unique().equal(state.memory.labels.unique()):
-        state.memory = others
-    if state.statistics.modules.pop(Estimate.kind, None) is None:
-        return data
-    # The model was solved until now, so it has held nothing back, and its sums would go stale.
-    state.statistics.modules.clear()
-    state.images = state.images.assign("features only", Examples.empty())
+def _stop_cross_validating(strategy: Strategy, state: State, plan: Plan, engine: Engine) -> None:
+    """An lda model that goes on as NeCa holds back some exemplars, and unlearns them first."""
+    del state.statistics.modules[Estimate.kind]
+    if any(isinstance(stage, ClosedFormFit) for stage in plan):  # a method that needs its sums
+        return
     features = partial(engine.features, state)
     state.memory = withhold(strategy, state, state.memory, engine.hardware, features)
-    return withhold(strategy, state, data, engine.hardware, features)
+    task = task_from_labels(strategy, state, [])
+    engine.run([FitDiscriminant(None, exemplars=len(state.memory))], task, state, state.memory)
+    state.statistics.modules.clear()  # training would leave them stale
+    state.images = state.images.assign("features only", Examples.empty())

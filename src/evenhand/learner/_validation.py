@@ -67,6 +67,12 @@ def without_validation(
     return given[~shared]
 
 
+def forget_validated_exemplars(state: State) -> None:
+    """Exemplars that have become validation images go, unless their class has no others."""
+    shared, labels = torch.isin(state.memory.ids, state.validation.ids), state.memory.labels
+    state.memory = state.memory[~(shared & torch.isin(labels, labels[~shared]))]
+
+
 def _warn(origins: Sequence[str], which: torch.Tensor, what: str) -> None:
     if rows := which.nonzero()[:, 0].tolist():
         named = ", ".join(origins[row] for row in rows[:NAMED]) + ", ..." * (len(rows) > NAMED)

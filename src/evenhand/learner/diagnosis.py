@@ -48,7 +48,7 @@ def feature_shift(network: Network, features: Tensor, labels: Tensor) -> list[fl
     """The distance between the two mean directions, which lies between 0 and 2."""
     nearest = network.get(NearestMean)
     return [
-        (mean - mean_direction(features[labels == label])).norm().item()
+        (mean - mean_direction(features[labels == label, : len(mean)])).norm().item()
         if label in labels
         else None
         for label, mean in enumerate(() if nearest is None else nearest.means)

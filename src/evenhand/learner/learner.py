@@ -268,7 +268,11 @@ class Learner:
             images = reader.for_training(source, view)
             engine = self._engine(strategy, checkpoints, callbacks)
             update = learn_task(strategy, state, images, engine, validation, self._predicting)
-            if guarded and update.status == "learned" and update.old_before is None:
+            if (
+                guarded
+                and update.status == "learned"
+                and None in (update.old_before, update.old_after)
+            ):
                 raise SettingsError(_NOTHING_TO_JUDGE_BY)
             seconds = time.monotonic() - started + engine.seconds_resumed
             update = replace(update, version=self.version, seconds=seconds)

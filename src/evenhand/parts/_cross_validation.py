@@ -48,7 +48,7 @@ class Estimate(PerClassModule):
 
     kind = "estimate"
 
-    answers: Tensor  # rows of a class, an answer, and how often it was given
+    answers: Tensor  # a row for each image: its class, the answer, and its digest
 
     def __init__(self, width: int = 0) -> None:
         super().__init__()

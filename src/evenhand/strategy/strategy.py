@@ -132,6 +132,11 @@ class Strategy:
             recipe = self.recipe if learned else self.recipe.but(features="last")
             neca = Spec.parse(defaults.SPEC)
             return replace(self, spec=neca, method=METHODS[neca.method](), recipe=recipe)
+        if learned and "recipe.unfreeze" in causes:
+            raise SettingsError(
+                "lda trains nothing after its first task, so it cannot unfreeze the backbone. "
+                "A model that keeps images can go on with --method neca; otherwise start a new one."
+            )
         if idle:
             warnings.warn(
                 f"lda trains nothing, so {idle[0]} has no effect.", EvenhandWarning, stacklevel=2
@@ -156,14 +161,17 @@ class Strategy:
             seed=seed,
         )
 
-    def _check(self) -> None:
-        """Plan two tasks, so that a bad pair shows before the first one has cost any work."""
+    def _trial_tasks(self) -> list[Task]:
         kept = 10 if self.method.keeps_exemplars else 0
         recipe = self.recipe.but(memory=None, memory_per_class=10 + self.set_aside)
-        tasks = [
+        return [
             Task(recipe, boundaries=(), images=(99, 99), exemplars=(0, 0)),
             Task(recipe, boundaries=(2,), images=(0, 0, 99, 99), exemplars=(kept, kept, 0, 0)),
         ]
+
+    def _check(self) -> None:
+        """Plan two tasks, so that a bad pair shows before the first one has cost any work."""
+        tasks = self._trial_tasks()
         plans = [self.plan(task) for task in tasks]
         for plugin in self.plugins:
             others = tuple(other for other in self.plugins if other is not plugin)

@@ -4,7 +4,7 @@ Features are kept by row, and are added to running sums only once enough lie out
 The sums are a large matrix, which would otherwise be saved again for every new image.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -23,6 +23,7 @@ from evenhand.parts._cross_validation import (
     with_kept_features,
 )
 from evenhand.parts._moments import Moments
+from evenhand.parts._nearest_mean import NearestMean
 from evenhand.parts._prototypes import Prototypes
 from evenhand.parts._temperature import fit_temperature
 
@@ -108,9 +109,10 @@ class FitDiscriminant(ClosedFormFit):
         pictured = pictured[by_digest(pictured)]
         chosen = pictured[among_first(pictured, self.exemplars)]
         if len(chosen):
-            state.memory = Examples(
-                chosen.labels, chosen.ids, chosen.pixels, context.features(chosen).cpu()
-            )
+            features, network = context.features(chosen), state.model
+            state.memory = replace(chosen, features=features.cpu())
+            nearest = network.attach(NearestMean(network.backbone.final_width))
+            nearest.fit(features, chosen.labels, context.task.n_classes)
         spare = every[~in_sample].without(state.memory)
         if len(spare) >= state.model.backbone.width:  # they take as much room as the sums
             moments, every = _with_sums(context, spare), every.without(spare)
