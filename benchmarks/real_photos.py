@@ -10,13 +10,14 @@ python benchmarks/real_photos.py cost WORK --data GroceryStoreDataset  # on an i
 import argparse
 import json
 import shutil
+import time
 from dataclasses import asdict
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
 import torch
-from own_classes import time_of_update
 
 from evenhand import Learner
 from evenhand.bench.preset import Preset
@@ -24,6 +25,7 @@ from evenhand.bench.protocol import Labelled, Protocol, TaskData
 from evenhand.config import Runtime
 from evenhand.engine import Hardware
 from evenhand.progress import Progress
+from evenhand.store.folder import ModelFolder
 
 NO_IMAGES = {"method.keep_images": False}
 VEGETABLES = range(59, 81)
@@ -80,8 +82,31 @@ def unknown(work: Path, path: Path) -> dict[str, Any]:
 
 
 def cost(work: Path, path: Path) -> dict[str, Any]:
-    last = (data := load(path)).training(len(data.tasks) - 1)
-    return time_of_update(work / "default", last, len(last[1]))
+    """The last update again, with nothing cached, against the backbone alone on as many images."""
+    from transformers import AutoModel
+
+    hardware, last = Hardware.for_training(Runtime()), load(path).training(8)
+    backbone = AutoModel.from_pretrained("facebook/dinov2-small").to(hardware.device).eval()
+    inputs, count = torch.randn(10, 3, 224, 224).to(hardware.device), len(last[1])
+    Learner.load(work / "default")  # start-up: the imports
+    forward, update = [], []
+    for _ in range(2):
+        model = Learner(shutil.copytree(work / "default", work / "timed"), progress=False)
+        undone = ModelFolder(model.path).manifest().contents.files()
+        model.rollback()
+        for name in undone - ModelFolder(model.path).manifest().contents.files():
+            (model.path / name).unlink(missing_ok=True)  # or its images would not be written
+        started = time.perf_counter()
+        model.learn(last)
+        update.append(time.perf_counter() - started)
+        shutil.rmtree(model.path)
+        started = time.perf_counter()
+        with torch.no_grad(), hardware.autocast():
+            for start in range(0, count, len(inputs)):
+                backbone(inputs[: count - start]).pooler_output.cpu()
+        forward.append(time.perf_counter() - started)
+    seconds = {"update": update, "bare forward pass": forward}
+    return {"images": count, "seconds": seconds, "ratio": median(update) / median(forward)}
 
 
 def main() -> None:

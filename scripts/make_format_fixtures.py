@@ -18,6 +18,7 @@ MODELS: dict[str, dict[str, object]] = {
     "foster": {"recipe.unfreeze": 1},
     "icarl+balance": {"recipe.memory": 12},
     "neca+wc": {"method.calibrate": "prediction"},
+    "lda": {},
     "pass": {},
     "podnet+dde": {},
     "ridge": {"method.expansion": 16},

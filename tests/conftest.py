@@ -7,7 +7,10 @@ import pytest
 import torch
 from hypothesis import settings
 
+from evenhand.config import Preprocessing
+from evenhand.nets import backbones
 from evenhand.nets._kinds import BACKBONES, MODULES
+from evenhand.nets.resnet import ResNet
 from evenhand.strategy.registry import METHODS, PLUGINS
 
 # Tests run side by side, and their tensors are too small to gain from threads.
@@ -52,3 +55,18 @@ def install(tmp_path, monkeypatch, own_registry):
     yield lay_out
     for name in names:
         sys.modules.pop(name, None)
+
+
+@pytest.fixture(scope="module")
+def shallow():
+    """Make `resnet14` a third as deep, for tests of every method. Their time goes by the layer."""
+
+    def build(name, style, size):
+        if name != "resnet14":
+            return built_in(name, style, size)
+        return ResNet(1, (8, 16), style, Preprocessing(size=size, resize=size))
+
+    built_in = backbones._built_in
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backbones, "_built_in", build)
+        yield

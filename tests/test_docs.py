@@ -63,14 +63,14 @@ def test_functional_needs_only_torch():
 
 
 @pytest.fixture
-def guide(install):
+def guide(install, shallow):
     module, test, _ = code("extending.md")
     site = install("my_methods", module, code("extending.md", "toml")[0])
     (site / "test_mine.py").write_text(test, encoding="utf-8")
     return site
 
 
-@pytest.mark.usefixtures("own_registry")
+@pytest.mark.usefixtures("own_registry", "shallow")
 def test_the_guides_read_out_and_column_pass_the_suite():
     exec(code("extending.md")[2], {"__name__": "__main__"})
 

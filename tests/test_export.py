@@ -8,6 +8,8 @@ from tiny_backbones import save_transformers
 from evenhand import Learner, ModelError, SettingsError, export
 from evenhand.testing import swatches
 
+pytestmark = pytest.mark.usefixtures("shallow")
+
 
 def test_the_file_predicts_as_the_model_does_under_the_users_names(tmp_path):
     save_transformers(tmp_path / "net")

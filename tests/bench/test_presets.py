@@ -15,7 +15,7 @@ def test_every_preset_passes_a_dry_run(name, capsys):
     app(["bench", name, "--dry-run"], standalone_mode=False)
     printed, preset = capsys.readouterr().out, Preset.load(name)
     assert preset.summary
-    assert "Train (main)" in printed
+    assert ("FitDiscriminant" if name == "grocery" else "Train (main)") in printed
     for case in preset.paper.figures if preset.paper else ():
         assert f"\n{case}: " in printed
 
@@ -23,7 +23,10 @@ def test_every_preset_passes_a_dry_run(name, capsys):
 def test_the_list_has_every_preset_but_those_scored_on_validation_images(capsys):
     app(["list", "presets", "--json"], standalone_mode=False)
     listed = {row["name"] for row in json.loads(capsys.readouterr().out)}
-    searches = {name for name in _names() if Preset.load(name).protocol.get("validation")}
+    protocols = {name: Preset.load(name).protocol for name in _names()}
+    searches = {
+        n for n, p in protocols.items() if "validation" in p or "validation" in p["dataset"]
+    }
     assert searches == set(_SEARCHES)
     assert listed == set(_names()) - searches
 

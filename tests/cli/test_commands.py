@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,7 +12,7 @@ from tiny_backbones import save_timm
 from evenhand.bench.preset import Preset
 from evenhand.cli import main
 
-pytestmark = pytest.mark.filterwarnings("default")
+pytestmark = [pytest.mark.filterwarnings("default"), pytest.mark.usefixtures("shallow")]
 
 
 @pytest.fixture
@@ -39,6 +40,25 @@ def test_an_update_reports_on_itself(evenhand):
     assert (rows["old"][-1], rows["new"][0], rows["new"][-1]) == ("8", "-", "4")
     assert "Nothing changed" in evenhand("learn m b").out
     assert "2 (current)" in evenhand("info m").out
+
+
+def test_export_writes_the_file(evenhand, tmp_path):
+    evenhand("learn m a", *QUICK_FLAGS)
+    assert "Wrote m.onnx" in evenhand("export m m.onnx").out
+    assert (tmp_path / "m.onnx").stat().st_size > 10_000
+
+
+def test_validation_images_and_unknown_classes(evenhand):
+    printed = evenhand("learn m a --validate b --classes", "class 0", *QUICK_FLAGS, status=2)
+    assert "knows none" in printed.err
+    assert "estimated accuracy" in evenhand("learn m a", *QUICK_FLAGS).out
+    photos(Path("v"), {0: 3, 2: 3}, seed=4)
+    assert "Called unknown" in evenhand("evaluate m v --unknown").out
+    assert json.loads(evenhand("evaluate m v --unknown --json").out)["unknown"]["images"] == 3
+    assert "accuracy on validation images" in evenhand("learn m b --validate v").out
+    assert json.loads(evenhand("info m --json").out)["validation"] == 6
+    rows = csv.DictReader(evenhand("predict m v --format csv").out.splitlines())
+    assert {row["unknown"] for row in rows} <= {"true", "false"}
 
 
 def test_a_rejected_update_exits_with_3(evenhand, tmp_path):

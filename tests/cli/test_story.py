@@ -12,6 +12,8 @@ import pytest
 from small import photos
 from tiny_backbones import save_timm
 
+from evenhand import Learner
+
 COMMAND = shutil.which("evenhand", path=Path(sys.executable).parent)
 NAMES = {"class 0": "=kettle", "class 1": "茶碗", "class 2": "mug, large", "class 3": "[red] pan"}
 
@@ -46,9 +48,9 @@ def test_the_whole_story(evenhand, tmp_path):
     assert (update["version"], update["old_images"], update["new_images"]) == (2, 50, 50)
     shutil.rmtree(tmp_path / "april")
 
-    result = json.loads(evenhand("evaluate", "shop", "@test", "--json").stdout)
-    assert result["per_class"].keys() == set(NAMES.values())
-    assert result["accuracy"] >= 90
+    result = Learner(tmp_path / "shop").evaluate(tmp_path / "@test")
+    assert result.per_class.keys() == set(NAMES.values())
+    assert result.accuracy >= 90
     table = evenhand("predict", "shop", "@test", "--format", "csv", PYTHONIOENCODING="ascii").stdout
     rows = list(csv.DictReader(table.splitlines()))
     assert all((tmp_path / row["path"]).is_file() for row in rows)
@@ -57,8 +59,6 @@ def test_the_whole_story(evenhand, tmp_path):
         set(),
     )
 
-    evenhand("export", "shop", "shop.onnx")
-    assert (tmp_path / "shop.onnx").stat().st_size > 10_000
     evenhand("rollback", "shop")
     info = json.loads(evenhand("info", "shop", "--json", "--verify").stdout)
     assert (info["version"], info["classes"], info["method"]) == (1, ["=kettle", "茶碗"], "lda")

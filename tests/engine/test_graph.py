@@ -15,6 +15,8 @@ from evenhand.methods import METHODS
 from evenhand.strategy import Strategy
 from evenhand.testing import RECIPE, swatches
 
+pytestmark = pytest.mark.usefixtures("shallow")
+
 # These read a value back from the device, give a shape that depends on one, or send one to it.
 ON_THE_HOST = {
     "_local_scalar_dense",

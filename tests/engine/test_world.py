@@ -12,6 +12,7 @@ from tiny_backbones import save_timm
 
 from evenhand import Learner
 from evenhand.engine import World
+from evenhand.parts._novelty import Novelty
 from evenhand.store.folder import ModelFolder
 from evenhand.store.states import load_state
 from evenhand.testing import swatches
@@ -85,6 +86,8 @@ def test_two_processes_equal_one_and_resume_after_a_death(tmp_path):
     assert torchrun(tmp_path, fatal_step=STEPS + 7).returncode != 0
     assert [ModelFolder(path).manifest().version for path in (whole, broken)] == [2, 1]
     one, two = state(alone.path), state(whole)
+    for each in (one, two):
+        each.model.remove(Novelty)  # directions of about equal variance can turn into each other
     torch.testing.assert_close(two.model.state_dict(), one.model.state_dict(), atol=1e-4, rtol=1e-3)
     assert two.memory.ids.equal(one.memory.ids)
 

@@ -12,6 +12,8 @@ from evenhand import DataError, DivergenceError, EvenhandWarning, Learner, Model
 from evenhand.store.folder import ModelFolder
 from evenhand.testing import swatches
 
+pytestmark = pytest.mark.usefixtures("shallow")
+
 FIRST, SECOND = {0: 30, 1: 30}, {2: 30}
 
 

@@ -16,6 +16,8 @@ from evenhand import EpochEnded, EvenhandWarning, Learner, ModelError
 from evenhand.store.folder import ModelFolder
 from evenhand.testing import swatches
 
+pytestmark = pytest.mark.usefixtures("shallow")
+
 UPDATE = swatches({2: 20, 3: 20}, seed=1)
 PROBE = swatches({0: 2, 2: 2}, seed=2)[0]
 
@@ -52,7 +54,7 @@ class Moments:
 
 
 @pytest.fixture(scope="module")
-def models(tmp_path_factory):
+def models(tmp_path_factory, shallow):
     root = tmp_path_factory.mktemp("models")
     learner(root / "before", "podnet+ito", [{0: 20, 1: 20}])
     return watched(root)

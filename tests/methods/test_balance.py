@@ -14,6 +14,8 @@ from evenhand.plugins.balance._offsets import Balance, CorrectTeacher, FitBalanc
 from evenhand.strategy import Strategy
 from evenhand.testing import swatches
 
+pytestmark = pytest.mark.usefixtures("shallow")
+
 TASKS = [{0: 20, 1: 20}, {2: 20, 3: 20}, {0: 10, 4: 20}]
 
 

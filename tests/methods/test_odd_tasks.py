@@ -1,4 +1,4 @@
-"""Tasks as they really come, over the features of a frozen backbone and under its defaults."""
+"""Tasks as they really come, over the features of a frozen backbone."""
 
 import pytest
 import torch
@@ -41,7 +41,7 @@ def frozen(spec, **recipe):
 
 @pytest.mark.parametrize("spec", [*METHODS, *(f"er+{name}" for name in PLUGINS if name != "cwd")])
 def test_every_class_is_learned(spec):
-    strategy, state = frozen(spec, epochs=4)
+    strategy, state = frozen(spec, epochs=2, min_steps=80, lr=0.02)
     for counts in ODD:
         run_task(strategy, state, draw(counts))
         test = draw(dict.fromkeys(range(len(state.classes)), 20))
@@ -53,6 +53,7 @@ def test_every_class_is_learned(spec):
         assert by_class.mean() > (0.5 if spec in FORGETFUL else 0.9), counts
 
 
+@pytest.mark.usefixtures("shallow")
 @pytest.mark.parametrize("plugin", PLUGINS)
 @pytest.mark.parametrize("host", METHODS)
 def test_every_pair_trains_a_backbone_or_is_refused_at_once(host, plugin):

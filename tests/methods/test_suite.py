@@ -7,15 +7,20 @@ from evenhand.parts.edits import Grow
 from evenhand.parts.losses import CrossEntropy
 from evenhand.parts.memory import Remember
 
-PAIRS = ["ucir+ito+dde", "podnet+cwd+dde", "der+ito", "foster+ito", "er+mfc+noise", "wa+cce+margin"]
-PAIRS += ["icarl+balance", "foster+balance"]
-# One of each kind of network and read-out; the rest have ER's or UCIR's.
-EXPORTED = {"bic", "pass", "der", "podnet+cwd+dde", "icarl+balance"}
+pytestmark = pytest.mark.usefixtures("shallow")
+
+# Between them, every plug-in. test_odd_tasks.py takes every pair through two tasks.
+PAIRS = ["podnet+cwd+dde", "er+mfc+noise", "wa+cce+margin", "foster+ito", "icarl+balance"]
+# With ridge below, one of each kind of network, read-out and correction.
+EXPORTED = {"bic", "der", "podnet+cwd+dde", "icarl+balance"}
 
 
 @pytest.mark.parametrize("spec", [*METHODS, *PAIRS])
 def test_every_method_passes_the_common_suite(spec):
-    check_method(spec, export=spec in EXPORTED)
+    # PASS's own rate is too low for so small a network.
+    check_method(
+        spec, settings={"method.lr": 0.01} if spec == "pass" else {}, export=spec in EXPORTED
+    )
 
 
 @pytest.mark.parametrize(

@@ -94,10 +94,10 @@ def test_a_missing_weight_is_named(folder, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind", ["resnet10t", "dinov2", "beit"])
-def test_it_exports_to_onnx_with_a_dynamic_batch(kind, tmp_path):
+def test_it_exports_to_onnx_with_a_dynamic_batch(tmp_path):
+    """BEiT interpolates its position bias. Whole models export a DINOv2 and a timm ResNet."""
     onnxruntime = pytest.importorskip("onnxruntime")
-    save(tmp_path, kind)
+    save(tmp_path, "beit")
     backbone = create_backbone(str(tmp_path), Style(), 40)
     images, file = torch.randn(3, 3, 40, 40), tmp_path / "backbone.onnx"
     torch.onnx.export(backbone, (images[:2],), file, dynamo=True, dynamic_shapes=[{0: "batch"}])

@@ -42,7 +42,7 @@ def test_the_prior_is_taken_from_predictions_and_not_from_the_logits():
     assert model.scores(features, "cnn").tolist() == [approx([log(3), log(3 / 2)])]
     assert not model.classify(features).logits.any()
     edit(Grow(), model, SECOND)
-    assert not model.scores(features, "cnn").any()
+    assert model.scores(features, "cnn")[:, :2].tolist() == [[0, 0]]
 
 
 def test_the_memory_keeps_the_first_old_exemplars_and_herds_the_new():

@@ -63,7 +63,7 @@ class Old(Replay):
         yield from (UpdatePrototypes(), Remember(self.selection, task.quota), Calibrate())
 
 
-@pytest.mark.usefixtures("own_registry")
+@pytest.mark.usefixtures("own_registry", "shallow")
 def test_a_method_passes_the_suite():
     check_method(Old)
 
@@ -74,7 +74,7 @@ def test_what_it_put_in_the_network_and_the_extras_is_saved(tmp_path):
     state = state_of(learner(tmp_path, "old", [{0: 9, 1: 9}, {2: 9}], recipe__hold_back=0))
     assert (state.extras["tasks"], state.extras["seen before"], len(state.seen)) == (2, 18, 27)
     assert (state.extras | {}).keys() == state.extras.copy().keys() > {"tasks", "prototypes"}
-    features = torch.randn(4, 64)
+    features = torch.randn(4, state.model.backbone.width)
     wanted = state.model.head(features) / 2 + torch.tensor([0.25, 0, 0])
     torch.testing.assert_close(state.model.scores(features, "cnn"), wanted)
 
@@ -98,12 +98,12 @@ def test_evenhand_itself_needs_none_of_that():
     program = """
 import sys, tempfile, types
 sys.modules["evenhand._compat"] = types.ModuleType("")
-import evenhand.bench.estimate, evenhand.cli, evenhand.extend, evenhand.report.comparison
+import evenhand.bench.estimate, evenhand.cli, evenhand.extend
 from evenhand.testing import RECIPE, swatches
 assert not hasattr(evenhand.extend.Network, "offset")
 for spec in ("der+dde+balance", "pass"):
     with tempfile.TemporaryDirectory() as folder:
-        settings = {**RECIPE, "recipe.min_steps": 0, "recipe.first.epochs": 1}
+        settings = {**RECIPE, "recipe.min_steps": 0, "recipe.epochs": 1, "recipe.first.epochs": 1}
         settings |= {} if spec == "pass" else {"method.balance_steps": 2}
         model = evenhand.Learner.create(folder, method=spec, settings=settings)
         for counts in ({0: 10, 1: 10}, {2: 10}):

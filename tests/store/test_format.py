@@ -33,7 +33,8 @@ def test_a_saved_model_opens_whole(saved, tmp_path):
     assert contents(model.path) == contents(saved), "reading wrote something"
     held = pictures(state_of(model))
     update = model.learn(swatches({3: 10}, seed=3))
-    assert (update.version, update.old_images, model.info().format) == (3, 6, FORMAT)
+    judged = 6 if model.info().held_back else 30  # a solved head is judged on every image
+    assert (update.version, update.old_images, model.info().format) == (3, judged, FORMAT)
     assert model.learn(swatches({2: 10}, seed=1)).status == "unchanged"
     kept = pictures(state_of(model))
     assert all(kept[key].equal(held[key]) for key in kept.keys() & held.keys())

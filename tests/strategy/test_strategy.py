@@ -23,7 +23,7 @@ from evenhand.strategy import Strategy
         ({"spec": "ridge+wc"}, "no training stage for wc"),
         ({"spec": "ucir+cwd"}, "backbone is frozen"),
         ({"method.muu": 1}, "Did you mean 'method.mu'"),
-        ({"wc.rho": 0.1}, "The method is neca"),
+        ({"wc.rho": 0.1}, "The method is lda"),
         ({"method.mu": "high"}, "Bad method.mu = 'high'"),
         ({"recipe.epochs": True}, "Bad recipe.epochs"),
         ({"recipe.epochs": 0}, "greater than 0"),
@@ -70,7 +70,7 @@ def test_set_reads_toml_values_and_bare_words():
 def test_another_optimiser_does_not_get_adamws_decay():
     assert Strategy.create({"recipe.optimiser": "sgd"}).recipe.weight_decay == 5e-4
     with pytest.raises(SettingsError, match="suits adamw and muon"):
-        Strategy.create().updated({"recipe.optimiser": "sgd"})
+        Strategy.create({"spec": "neca"}).updated({"recipe.optimiser": "sgd"})
 
 
 def test_muon_gets_its_own_rates_from_scratch_and_pass_keeps_its_decay_decoupled():

@@ -44,7 +44,8 @@ class Novelty(PerClassModule):
 
     def forward(self, features: Tensor, scores: Tensor) -> Tensor:
         sureness = (lead(scores) / self.usual_lead).tanh()
-        return 1 - (self._likeness(features) + LEAD * sureness) / (2 + LEAD)
+        likeness = (self._likeness(features) + LEAD * sureness) / (2 + LEAD)  # about 0 to 1
+        return torch.sigmoid(3 - 6 * likeness)
 
     def fit(self, features: Tensor, labels: Tensor, n_classes: int) -> None:
         moments = Moments.of(self._units(features).cpu(), labels, n_classes)

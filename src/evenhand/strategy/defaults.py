@@ -1,5 +1,7 @@
 """What a model gets where nothing is said. docs/results.md shows how these were chosen."""
 
+from difflib import get_close_matches
+
 from torch import nn
 
 from evenhand.config import Recipe, Schedule
@@ -43,13 +45,13 @@ def backbone_lr_scale(backbone: nn.Module) -> float:
 
 def _spec_for(given: Overrides) -> str:
     """A pretrained backbone needs no training, unless a setting asks for some."""
-    own = any(f"method.{name}" in given for name in METHODS[_FROZEN_SPEC].model_fields)
+    keys = {
+        f"method.{key}": spec for spec in (SPEC, _FROZEN_SPEC) for key in METHODS[spec].model_fields
+    }
+    for key in filter(lambda key: key.startswith("method."), given):
+        return keys[get_close_matches(key, keys, n=1, cutoff=0)[0]]  # so that a typo is explained
     pretrained = is_pretrained(str(given.get("recipe.backbone", BACKBONE)))
-    return (
-        _FROZEN_SPEC
-        if own or (pretrained and not [*_needing_neca(given), *_of_a_schedule(given)])
-        else SPEC
-    )
+    return _FROZEN_SPEC if pretrained and not _needing_neca(given) + _of_a_schedule(given) else SPEC
 
 
 def _needing_neca(given: Overrides) -> list[str]:
