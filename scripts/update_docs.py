@@ -145,7 +145,9 @@ def pages() -> list[Path]:
 
 
 if __name__ == "__main__":
-    mini = read_all(ROOT / "results" / "cifar100-mini")
-    write_summary({case: mini[case] for case in ("er", "wa", "neca")}, ROOT / "docs" / "mini.png")
+    runs = read_all(ROOT / "results" / "grocery")
+    write_summary(
+        {case: runs[case] for case in ("lda", "ridge", "neca")}, ROOT / "docs/grocery.png"
+    )
     for page in pages():
         page.write_text(filled(page.read_text(encoding="utf-8")), encoding="utf-8")

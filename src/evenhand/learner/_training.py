@@ -31,7 +31,10 @@ from evenhand.nets.network import Network
 from evenhand.parts._cross_validation import ClosedFormFit, Estimate, by_digest
 from evenhand.parts._novelty import Novelty
 from evenhand.parts._temperature import ReadoutTemperatures
+from evenhand.store.states import _summary
 from evenhand.strategy import Strategy
+
+DECODED_ONCE = 2**25  # bytes of exemplars. Any more stay on disk, and are decoded at each use
 
 
 def blank_state(strategy: Strategy, hardware: Hardware) -> State:
@@ -163,6 +166,8 @@ def _learn(
         engine.with_features(state, examples) if frozen else replace(examples, features=None)
         for examples in (fresh, state.memory, state.held_back, state.calibration)
     )
+    if not frozen and _summary(state.memory).nbytes < DECODED_ONCE:
+        state.memory = state.memory.loaded()
     # Before any training, only a pretrained backbone knows which images are alike.
     features = partial(engine.features, state) if strategy._is_pretrained else None
     engine.hardware.place(state.model)
