@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 CLASSES, SIZE, COUNTS = 10, (1600, 1200), (2_000, 20_000)
-FLAGS = ["--backbone", "timm:resnet18.a1_in1k", "--image-size", "96", "--json"]
+FLAGS = ["--method", "neca", "--backbone", "timm:resnet18.a1_in1k", "--image-size", "96", "--json"]
 
 
 def make_photos(work: Path) -> None:

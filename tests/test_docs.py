@@ -7,7 +7,8 @@ import pytest
 from papers import sections
 from update_docs import ROOT, filled, pages
 
-from evenhand import SettingsError
+import evenhand
+from evenhand import SettingsError, extend, functional
 from evenhand.config import Recipe
 from evenhand.methods import METHODS
 from evenhand.plugins import PLUGINS
@@ -43,6 +44,17 @@ def test_each_method_has_a_section_with_its_settings(kind):
     assert section
     for name in kind.model_fields.keys() - {"selection", "readout"}:
         assert f"`{name}`" in section
+
+
+def test_the_manual_builds_with_every_public_name_in_its_reference(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--quiet", "--site-dir", tmp_path]
+    subprocess.run(command, cwd=ROOT, check=True)
+    for module in (evenhand, functional, extend):
+        page = tmp_path / "reference" / f"{module.__name__.rpartition('.')[2]}.html"
+        html = page.read_text(encoding="utf-8")
+        assert [
+            name for name in module.__all__ if f'id="{module.__name__}.{name}"' not in html
+        ] == []
 
 
 def test_each_part_of_the_recipe_is_explained():

@@ -41,7 +41,7 @@ def frozen(spec, **recipe):
 
 @pytest.mark.parametrize("spec", [*METHODS, *(f"er+{name}" for name in PLUGINS if name != "cwd")])
 def test_every_class_is_learned(spec):
-    strategy, state = frozen(spec, epochs=2, min_steps=80, lr=0.02)
+    strategy, state = frozen(spec, epochs=2, min_steps=200 if spec == "pass" else 80, lr=0.02)
     for counts in ODD:
         run_task(strategy, state, draw(counts))
         test = draw(dict.fromkeys(range(len(state.classes)), 20))

@@ -255,9 +255,8 @@ class Learner:
             source = reader.open(data, classes)
             state = self._state(strategy)
             strategy = strategy.with_backbone_defaults(state.model.backbone)
-            strategy.plan(
-                task_from_labels(strategy, state, source.labels)
-            )  # refuse before any work
+            # Planning refuses what cannot run, before any work.
+            strategy.plan(task_from_labels(strategy, state, source.labels))
             guarded = max_drop is not None and bool(state.classes)
             if guarded and validate is None and not can_assess(state):
                 raise SettingsError(_NOTHING_TO_JUDGE_BY)
@@ -268,11 +267,8 @@ class Learner:
             images = reader.for_training(source, view)
             engine = self._engine(strategy, checkpoints, callbacks)
             update = learn_task(strategy, state, images, engine, validation, self._predicting)
-            if (
-                guarded
-                and update.status == "learned"
-                and None in (update.old_before, update.old_after)
-            ):
+            unjudged = None in (update.old_before, update.old_after)
+            if guarded and unjudged and update.status == "learned":
                 raise SettingsError(_NOTHING_TO_JUDGE_BY)
             seconds = time.monotonic() - started + engine.seconds_resumed
             update = replace(update, version=self.version, seconds=seconds)
