@@ -2,6 +2,7 @@
 
 import json
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,7 +11,7 @@ from small import learner, photos
 
 from evenhand import DataError, EvenhandWarning, SettingsError
 from evenhand.cli import main
-from evenhand.data import ingest
+from evenhand.data import decode, ingest
 from evenhand.nets.resnet import ResNet
 from evenhand.testing import swatches
 
@@ -27,8 +28,10 @@ def folder(tmp_path):
 
 @pytest.fixture
 def decoded(monkeypatch):
-    pictures, decode = [], ingest.decode
-    monkeypatch.setattr(ingest, "decode", lambda p, view: pictures.append(p) or decode(p, view))
+    pictures = []
+    monkeypatch.setattr(
+        ingest, "decode", lambda p, view: pictures.append(p) or decode.decode(p, view)
+    )
     return pictures
 
 
@@ -43,11 +46,11 @@ def test_an_answer_comes_before_later_images_are_read(model, folder, decoded):
 def test_the_command_prints_a_row_before_later_images_are_read(
     model, folder, form, monkeypatch, capsys
 ):
-    printed, decode = [], ingest.decode
+    printed = []
 
     def watched(picture, view):
         printed.append(capsys.readouterr().out)
-        return decode(picture, view)
+        return decode.decode(picture, view)
 
     monkeypatch.setattr(ingest, "decode", watched)
     words = ["predict", str(model.path), str(folder), "--batch-size", "5", "--format", form]
@@ -110,3 +113,17 @@ def test_another_failure_is_not_called_that(model, monkeypatch):
     monkeypatch.setattr(ResNet, "forward", lambda *_: torch.ones(2) @ torch.ones(3))
     with pytest.raises(RuntimeError, match="inconsistent tensor size"):
         model.predict(Image.new("RGB", (8, 8)))
+
+
+@pytest.mark.parametrize(("side", "error"), [(9, DataError), (2**27, SettingsError)])
+def test_where_a_decoder_cannot_say_which_it_was_the_memory_is_tried(
+    model, side, error, monkeypatch
+):
+    def load():
+        raise OSError("broken data stream when reading image file")
+
+    photo = SimpleNamespace(width=side, height=side, format="", load=load)
+    monkeypatch.setattr(decode, "read_header", lambda *_: photo)
+    monkeypatch.setattr(decode, "MAX_PIXELS", side**2)
+    with pytest.raises(error, match="damaged" if error is DataError else "out of memory"):
+        model.predict(b"photo")

@@ -33,6 +33,7 @@ _UPRIGHT = {
 }
 # Past this aspect ratio only the part that is kept is resized, which rounds a little differently.
 _SLIVER = 16
+_LARGEST_WEBP = 16_383**2
 # A caller's PIL image may be loaded lazily, and may be given twice.
 _CALLERS_IMAGE = threading.Lock()
 
@@ -84,15 +85,29 @@ def _load(picture: str | os.PathLike[str] | bytes | Image.Image, enough: int) ->
 
 def _load_file(file: IO[bytes], suffix: str, enough: int) -> Image.Image:
     """Decode the first frame, at a reduced scale if the format can and `enough` pixels remain."""
-    image = read_header(file, suffix)
+    with _unless_out_of_memory(_LARGEST_WEBP):  # which is allocated before its size is given
+        image = read_header(file, suffix)
     _refuse_oversized(image)
+    pixels = image.width * image.height
     if image.format == "JPEG":
         image.draft(None, (enough, enough))
     if isinstance(image, TiffImageFile):
         # This reader applies Pillow's own limit when it allocates, so allocate for it.
         stored = image.tag_v2[ExifTags.Base.ImageWidth], image.tag_v2[ExifTags.Base.ImageLength]
         image.im = Image.new(image.mode, stored).im
-    return _upright(image)
+    with _unless_out_of_memory(pixels):
+        return _upright(image)
+
+
+@contextmanager
+def _unless_out_of_memory(pixels: int) -> Iterator[None]:
+    """libjpeg and libwebp fail alike on damage and for want of memory, so ask for as much."""
+    try:
+        yield
+    except OSError as error:
+        if str(error).startswith(("broken data stream", "could not create decoder")):
+            np.empty((pixels, 8), np.uint8)  # no page of it is touched
+        raise
 
 
 def _refuse_oversized(image: Image.Image) -> None:
