@@ -51,10 +51,8 @@ def test_the_manual_builds_with_every_public_name_in_its_reference(tmp_path):
     subprocess.run(command, cwd=ROOT, check=True)
     for module in (evenhand, functional, extend):
         page = tmp_path / "reference" / f"{module.__name__.rpartition('.')[2]}.html"
-        html = page.read_text(encoding="utf-8")
-        assert [
-            name for name in module.__all__ if f'id="{module.__name__}.{name}"' not in html
-        ] == []
+        headings = re.findall(r'<h\d id="[\w.]*\.(\w+)"', page.read_text(encoding="utf-8"))
+        assert set(module.__all__) <= set(headings)
 
 
 def test_each_part_of_the_recipe_is_explained():
