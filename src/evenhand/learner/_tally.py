@@ -31,12 +31,13 @@ class Tally:
             rows = slice(start, start + ROWS_AT_ONCE)
             for readout in self.network.readouts:
                 scores = self.network.scores(features[rows], readout)
-                self._count(readout, scores.topk(1).indices, labels[rows])
+                best = scores.topk(1).indices
+                self._count(readout, best, labels[rows])
                 if readout == self.by:
                     self._count(
                         "top5", scores.topk(min(5, len(self.classes))).indices, labels[rows]
                     )
-                    answers += [self.classes[i] for i in scores.topk(1).indices[:, 0].tolist()]
+                    answers += [self.classes[i] for i in best[:, 0].tolist()]
                     probabilities += scores.softmax(dim=1).amax(dim=1).tolist()
         return answers, probabilities
 

@@ -107,7 +107,11 @@ def learn_task(
     check_labels(given, images.origins, seen, classes)
     check_names(old, classes[len(old) :])
     judge = replace(engine, hardware=predicting or engine.hardware)
-    added = remember_validation(state, validation, classes, judge) if validation else 0
+    added = 0
+    if validation:
+        # A class whose training images were all unreadable is numbered last, and left out.
+        judged = labelled(validation, [*classes, *set(validation.labels).difference(classes)])
+        added = remember_validation(state, judged, validation.origins, len(classes), judge)
     given = without_validation(state, given, images.origins, classes)
     fresh = given.without(seen)
     update = Update(

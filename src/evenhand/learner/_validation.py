@@ -37,18 +37,13 @@ def read_validation(reader: Reader, source: Source, view: Preprocessing) -> Inge
 
 
 def remember_validation(
-    state: State, images: Ingested, classes: Sequence[str], judge: Engine
+    state: State, given: Examples, origins: Sequence[str], n_classes: int, judge: Engine
 ) -> int:
     """Returns how many of them the state did not have. They get their features at once."""
-    index = {name: label for label, name in enumerate(classes)}
-    rows = torch.tensor(
-        [row for row, name in enumerate(images.labels) if name in index], dtype=torch.int64
-    )
-    labels = torch.tensor([index.get(name, 0) for name in images.labels])
-    new = Examples(labels, images.ids, images.pixels)[rows].without(state.validation)
+    new = given[given.labels < n_classes].without(state.validation)
     unlearned = torch.cat([state.validation.ids, state.held_back.ids, state.calibration.ids])
-    learned = torch.isin(images.ids, state.images.all().ids) & ~torch.isin(images.ids, unlearned)
-    _warn(images.origins, learned, "Validation images that were learned before, and so flatter it")
+    learned = torch.isin(given.ids, state.images.all().ids) & ~torch.isin(given.ids, unlearned)
+    _warn(origins, learned, "Validation images that were learned before, and so flatter it")
     state.validation += judge.with_features(state, new)
     return len(new)
 

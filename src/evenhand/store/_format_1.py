@@ -90,8 +90,7 @@ class _Pixels:
         return self.shape[0]
 
     def __getitem__(self, rows: Tensor, /) -> Tensor:
+        if not len(rows):  # asked for its shape
+            return torch.empty(0, *self.shape[1:], dtype=torch.uint8)
         with safe_open(self.path, "pt") as file:
-            return file.get_tensor("pixels")[rows] if len(rows) else self._none()
-
-    def _none(self) -> Tensor:
-        return torch.empty(0, *self.shape[1:], dtype=torch.uint8)
+            return file.get_tensor("pixels")[rows]
