@@ -3,10 +3,10 @@
 The public API is this module, `evenhand.functional` and `evenhand.extend`.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from evenhand import _compat  # noqa: F401 - it must come before any other module
+from evenhand._lazy import lazy_getattr
 from evenhand.errors import (
     DataError,
     DivergenceError,
@@ -54,22 +54,19 @@ __all__ = [
     "check_method",
     "register",
 ]
-_HOMES = {
+
+# So that torch is imported only when the learner is asked for.
+__getattr__ = lazy_getattr(
+    __name__,
     **dict.fromkeys(["EpochEnded", "StageStarted", "StepEnded"], "_events"),
-    "Erasure": "learner._erasing",
-    "ExportedModel": "_serving.reader",
-    "Info": "store.info",
-    "Pruning": "store._pruning",
-    "Rebuild": "learner._rebuilding",
-    "StoredImage": "learner._stored_images",
-    "TensorBoard": "_tensorboard",
-    "check_method": "testing",
-    "register": "strategy",
-}
-
-
-def __getattr__(name: str) -> Any:
-    """Import the learner, and with it torch, only when it is asked for."""
-    if name not in __all__:
-        raise AttributeError(f"module 'evenhand' has no attribute {name!r}")
-    return getattr(import_module(f"evenhand.{_HOMES.get(name, 'learner')}"), name)
+    **dict.fromkeys(["Evaluation", "Learner", "Neighbour", "Prediction", "Update"], "learner"),
+    Erasure="learner._erasing",
+    ExportedModel="_serving.reader",
+    Info="store.info",
+    Pruning="store._pruning",
+    Rebuild="learner._rebuilding",
+    StoredImage="learner._stored_images",
+    TensorBoard="_tensorboard",
+    check_method="testing",
+    register="strategy",
+)

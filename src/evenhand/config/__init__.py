@@ -1,7 +1,8 @@
 """Typed settings. Nothing here imports torch."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from evenhand._lazy import lazy_getattr
 
 if TYPE_CHECKING:
     from evenhand.config.preprocessing import Preprocessing
@@ -11,10 +12,12 @@ if TYPE_CHECKING:
 
 __all__ = ["Preprocessing", "Recipe", "Runtime", "Schedule", "Settings"]
 
-
-def __getattr__(name: str) -> Any:
-    """Import each name when it is asked for, so that `limits` does not need pydantic."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "recipe" if name == "Schedule" else name.lower()
-    return getattr(import_module(f"{__name__}.{home}"), name)
+# So that `limits` does not need pydantic.
+__getattr__ = lazy_getattr(
+    __name__,
+    Preprocessing="preprocessing",
+    Recipe="recipe",
+    Runtime="runtime",
+    Schedule="recipe",
+    Settings="settings",
+)

@@ -1,7 +1,8 @@
 """The public object, and what its verbs return."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from evenhand._lazy import lazy_getattr
 
 if TYPE_CHECKING:
     from evenhand.learner.evaluation import Evaluation
@@ -11,10 +12,12 @@ if TYPE_CHECKING:
 
 __all__ = ["Evaluation", "Learner", "Neighbour", "Prediction", "Update"]
 
-
-def __getattr__(name: str) -> Any:
-    """Import each name when it is asked for, since a `Prediction` must not need torch."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "prediction" if name == "Neighbour" else name.lower()
-    return getattr(import_module(f"{__name__}.{home}"), name)
+# So that a `Prediction` does not need torch.
+__getattr__ = lazy_getattr(
+    __name__,
+    Evaluation="evaluation",
+    Learner="learner",
+    Neighbour="prediction",
+    Prediction="prediction",
+    Update="update",
+)
