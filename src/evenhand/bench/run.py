@@ -24,7 +24,7 @@ from evenhand.bench.shared import SHARED
 from evenhand.config import Runtime
 from evenhand.engine import Hardware, World
 from evenhand.learner import Learner
-from evenhand.learner._suspects import SUSPECTS
+from evenhand.learner._suspects import LabelWarning
 from evenhand.progress import Progress
 from evenhand.store.files import exclusive
 from evenhand.strategy import Strategy
@@ -79,7 +79,7 @@ class Run:
         if not world.once(lambda: self.finished):
             with world.holding(exclusive(self.folder)), warnings.catch_warnings():
                 if self.case.protocol.dataset != "own":  # nobody mends a public set's labels
-                    warnings.filterwarnings("ignore", SUSPECTS)
+                    warnings.simplefilter("ignore", LabelWarning)
                 result = self._result(self._learn(data, progress), data)
                 world.once(partial(write_json, self.folder / RESULT, result))
                 world.once((self.folder / UNFINISHED).unlink)

@@ -27,7 +27,10 @@ COHERENT = 0.6  # the share of a class that must lie nearest its mean, for the r
 MIXED = 0.6  # of the neighbours that two halves of one class would have in each other
 CONFUSED, CONFUSED_IMAGES = 40.0, 20  # held-out images taken for each other: percent, of how many
 NAMED, ROWS_AT_ONCE = 5, 1024
-SUSPECTS = r"Images that may be mislabelled|.* look like one class\."  # for a warnings filter
+
+
+class LabelWarning(EvenhandWarning):
+    """A doubt about the labels, which only their owner can settle."""
 
 
 def with_suspects(
@@ -131,4 +134,4 @@ def _mixed(fresh: Examples, sample: Examples, neighbours: Tensor) -> Iterator[tu
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, EvenhandWarning, stacklevel=4)
+    warnings.warn(message, LabelWarning, stacklevel=4)
