@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -36,6 +37,16 @@ def test_paths_start_at_the_file(tmp_path, cell):
     (tmp_path / "a.jpg").touch()
     source = open_labelled(write(tmp_path / "a.parquet", image=[cell], label=["cat"]))
     assert pictures(source) == [tmp_path / "a.jpg"]
+
+
+def test_named_images_are_searched_for_once(tmp_path):
+    for name in ("photos/a.jpg", "photos/b.jpg"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    source = open_labelled(write(tmp_path / "a.parquet", image=["a", "b"], label=["cat", "dog"]))
+    first = pictures(source)
+    shutil.copytree(tmp_path / "photos", tmp_path / "copies")  # a new search could not choose
+    assert pictures(source) == first == [tmp_path / "photos/a.jpg", tmp_path / "photos/b.jpg"]
 
 
 def test_a_row_without_its_image_gives_the_reason(tmp_path):

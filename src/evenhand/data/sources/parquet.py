@@ -33,6 +33,7 @@ class Shards(Source):
 
     def __init__(self, files: Sequence[Path], image_root: Path | None = None) -> None:
         self.files, self._image_root = files, image_root
+        self._locators: dict[Path, Callable[[str], Path]] = {}  # a search is slow
         labels = [_labels(file) for file in files]
         self.labels = [label for shard in labels for label in shard]
         self.starts = [0, *accumulate(map(len, labels))]
@@ -44,10 +45,11 @@ class Shards(Source):
     def read(self, rows: Sequence[int]) -> Stream:
         for file, start, stop in zip(self.files, self.starts, self.starts[1:], strict=False):
             if wanted := set(rows[bisect_left(rows, start) : bisect_left(rows, stop)]):
-                locate = _locator(file, self._image_root)
+                if file not in self._locators:
+                    self._locators[file] = _locator(file, self._image_root)
                 for row, cell in enumerate(_image_cells(file), start):
                     if row in wanted:
-                        yield row, _picture(cell.as_py(), locate)
+                        yield row, _picture(cell.as_py(), self._locators[file])
 
 
 def open_shards(folder: Path, files: Sequence[Path], image_root: Path | None = None) -> Source:
