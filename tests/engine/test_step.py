@@ -4,23 +4,25 @@ import pytest
 import torch
 import torch.nn.functional as F
 from small import CPU, QUICK, edit, task
+from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from evenhand.core import TEACHER, Train
 from evenhand.core.feeding import Minibatch
-from evenhand.engine import Hardware
+from evenhand.engine import Hardware, World
 from evenhand.engine.step import Step
 from evenhand.learner._training import blank_state
 from evenhand.parts.edits import Grow
+from evenhand.plugins.wc import WorstCaseGradient
 from evenhand.strategy import Strategy
 
 FACTS = task((0, 0, 90, 90), (10, 10, 0, 0), (2,), lr=0.1, weight_decay=1e-2, augment=())
 DEVICES = ["cpu", pytest.param("cuda:0", marks=pytest.mark.skipif("not torch.cuda.is_available()"))]
 
 
-def second_task(spec):
+def second_task(spec, settings=None):
     """A state with a teacher of two classes and a student of four, and its main stage."""
-    strategy = Strategy.create({"spec": spec, **QUICK})
+    strategy = Strategy.create({"spec": spec, **QUICK}, settings or {})
     state = blank_state(strategy, CPU)
     state.model.grow(2)
     state.model(torch.randn(8, 3, 8, 8))  # so that there is something to fold
@@ -88,11 +90,31 @@ def test_a_bf16_step_goes_the_same_way(device):
     assert 0.95 < (fast - start).norm() / (plain - start).norm() < 1.05
 
 
-def test_frozen_rows_get_neither_gradient_nor_decay():
-    state, stage = second_task("ucir+ito")
+@pytest.mark.parametrize("perturbed", [False, True])
+def test_frozen_rows_get_neither_gradient_nor_decay(perturbed):
+    state, stage = second_task("ucir+ito", {"wc.frozen_rows": perturbed})
     head = stepped(state, stage, CPU, [shown()]).head
     assert head.old.equal(state.model.head.old)
     assert not head.new.equal(state.model.head.new)
+    assert (head.old.grad, head.old.requires_grad) == (None, False)
+
+
+def test_processes_agree_on_the_gradient_that_moves_frozen_rows(monkeypatch):
+    (state, stage), shared = second_task("ucir+wc", {"wc.frozen_rows": True}), []
+    monkeypatch.setattr(World, "average", lambda _, tensors: shared.append(len(tensors)))
+    step = Step(stage, state, torch.tensor(FACTS.counts), 2, CPU, World(0, 2).share(32))
+    step(shown(), lr=0.1)
+    assert shared == [len(step.weights) + 2, len(step.weights) + 1]  # the loss is one of them
+
+
+@pytest.mark.parametrize(("frozen_rows", "gradient"), [(False, 1), (True, 1.8)])
+def test_wc_moves_frozen_rows_only_if_asked(frozen_rows, gradient):
+    # The loss is old·new, so g = (new, old) = (4, 3)/3, and ρ = 1 moves the old row by 4/5.
+    network = nn.ModuleDict({"head": nn.ParameterDict({"old": torch.tensor(1.0)})})
+    head = network.head
+    head.new, head.old.requires_grad = nn.Parameter(torch.tensor(4 / 3)), False
+    WorstCaseGradient(1.0, frozen_rows)(lambda: (head.old * head.new).backward(), network)
+    assert head.new.grad.item() == pytest.approx(gradient)
 
 
 def test_only_the_last_blocks_train_when_so_set():

@@ -91,7 +91,7 @@ class Step:
             )
             loss = self.stage.objective(batch)
             self.losses = self.losses or batch.losses  # of the first pass, if there are several
-            return self.share.backward(loss, self.weights.values())
+            return self.share.backward(loss, self.student.parameters())
 
         with torch.enable_grad():
             loss = self.stage.gradient(backward, self.student)
