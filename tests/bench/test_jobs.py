@@ -17,7 +17,7 @@ from evenhand.store.checkpoints import Checkpoint, Checkpoints
 
 SMALL = {"protocol.classes": 4, "protocol.train_per_class": 8, "protocol.test_per_class": 5}
 SMALL |= {"recipe.image_size": 8, "recipe.epochs": 2, "recipe.batch_size": 4, "recipe.memory": 8}
-CPU = Runtime(device="cpu")
+CPU = Runtime(device="cpu", precision="fp32")
 
 
 def small(*methods):
@@ -49,10 +49,22 @@ def test_the_estimate_counts_the_passes_and_knows_what_is_shared(tmp_path):
     benchmark, data = small("er", "neca", "neca+wc")
     er, neca, wc = (passes_of(run, *data.values()) for run in benchmark.runs(data, tmp_path, CPU))
     # Two epochs of 16 and of 24 images; then herding them, and testing on 10 and on 20.
-    rest = 16 + 24 + 2 * (10 + 20)
+    rest = 16 + 24 + 10 + 20
     assert sum(er.values()) == 32 * 3 + 48 * 3 + rest
     assert sum(wc.values()) == 32 * 6 + 48 * 7 + rest
     assert (len(er.keys() & neca.keys()), len(er.keys() & wc.keys())) == (1, 0)
+    faster = benchmark.runs(data, tmp_path, Runtime(device="cpu", precision="bf16"))[0]
+    assert sum(passes_of(faster, *data.values()).values()) == sum(er.values()) + 10 + 20
+
+
+def test_the_estimate_counts_features_that_adapters_and_prompts_change(tmp_path):
+    frozen = SMALL | {"recipe.unfreeze": 0}
+    benchmark = Benchmark.create(Preset.load("demo"), ["ranpac", "l2p"], [0], frozen)
+    data = benchmark.load(None, SILENT)
+    ranpac, l2p = (passes_of(run, *data.values()) for run in benchmark.runs(data, tmp_path, CPU))
+    # Adapters train once, so a test image is seen once. Prompts train in each task.
+    assert sum(ranpac.values()) == 32 * 3 + 2 * (16 + 10)
+    assert sum(l2p.values()) == 2 * 32 * 4 + 2 * (16 + 10 + 16 + 20)
 
 
 @pytest.fixture
@@ -67,7 +79,7 @@ def test_the_estimate_leaves_out_what_is_done_and_divides_the_rest_among_jobs(
 ):
     benchmark, data = small("er", "neca")
     runs = benchmark.runs(data, tmp_path, CPU)
-    first, er, neca, tests = 32 * 3, 48 * 3, 48 * 4, (16 + 2 * 10, 24 + 2 * 20)
+    first, er, neca, tests = 32 * 3, 48 * 3, 48 * 4, (16 + 10, 24 + 20)
     whole = first + er + neca + 2 * sum(tests)
     assert seconds_for(runs, data) == whole
     with monkeypatch.context() as patch:
@@ -98,12 +110,12 @@ def test_the_estimate_counts_features_once_and_only_those_that_are_not_cached(tm
         Preset.load("demo"), ["er", "neca"], [0, 1], SMALL | {"recipe.unfreeze": 0}
     )
     runs = benchmark.runs(data := benchmark.load(None, SILENT), tmp_path, CPU)
-    assert seconds_for(runs, data) == 32 + 2 * 20
+    assert seconds_for(runs, data) == 32 + 20
     for key, width in (("ours", 64), ("another backbone's", 65)):
         Checkpoints(runs[0].features).save(
             key, Checkpoint(0, 0, {"features": torch.ones(13, width)})
         )
-    assert seconds_for(runs, data) == (32 + 2 * 20) * 3 / 4
+    assert seconds_for(runs, data) == 32 + 20 - 13
 
 
 @pytest.mark.parametrize(("spec", "each"), [("der", [4]), ("foster", [5, 5])])

@@ -12,11 +12,13 @@ from safetensors import SafetensorError, safe_open
 from evenhand.bench.protocol import Protocol, TaskData
 from evenhand.bench.results import RESULT, UNFINISHED, read_json
 from evenhand.bench.run import Run
-from evenhand.bench.work import training_passes
+from evenhand.bench.work import passes_per_image, training_passes
 from evenhand.core import Task, Train
 from evenhand.core.feeding import steps_for
+from evenhand.core.plan import trains_backbone
+from evenhand.engine import Hardware
 
-TEST = 2  # passes in training's precision, for one in fp32
+TEST = 2  # passes in bf16, for one in the fp32 of testing
 FEATURES = "features"
 
 # A pass is one image forwards through a backbone, and a step is one batch through a head alone.
@@ -43,10 +45,13 @@ def pieces_of(run: Run, data: TaskData) -> Iterator[Piece]:
     classes = run.case.protocol.classes
     trained, tested = (len(split.labels) / classes for split in (data.train, data.test))
     per_class, frozen = round(trained), run.strategy.recipe.unfreeze == 0
-    if frozen:
-        yield Piece(FEATURES, (trained + TEST * tested) * classes, "passes")
+    plans, per_image = list(run.case.plans(per_class)), passes_per_image(run.case)
+    testing = tested * (TEST if Hardware.for_training(run.runtime).precision == "bf16" else 1)
+    shares_features = frozen and not any(trains_backbone(plan) for _, plan in plans)
+    if shares_features:
+        yield Piece(FEATURES, (trained + testing) * classes, "passes")
     passes = (count for *_, count in training_passes(run.case, per_class))
-    for task, plan in run.case.plans(per_class):
+    for task, plan in plans:
         for stage in (stage for stage in plan if isinstance(stage, Train)):
             key, schedule = _key(run, task, stage), stage.schedule
             if schedule.unfreeze == 0:
@@ -57,8 +62,9 @@ def pieces_of(run: Run, data: TaskData) -> Iterator[Piece]:
                 yield Piece(key, next(passes), "passes", task.number, stage)
         reads = sum(task.images) + tested * task.n_classes
         yield Piece((run.folder, task.number, "reads"), reads, "reads", task.number)
-        if not frozen:
-            herding_and_test = sum(task.counts) + TEST * tested * task.n_classes
+        if not shares_features:
+            uncached = task.n_new if frozen and not trains_backbone(plan) else task.n_classes
+            herding_and_test = per_image * (sum(task.counts) + testing * uncached)
             yield Piece((run.folder, task.number), herding_and_test, "passes", task.number)
 
 

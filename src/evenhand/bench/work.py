@@ -10,6 +10,7 @@ import torch
 from evenhand.bench.case import Case
 from evenhand.core import MODEL, TEACHER, Task, Train
 from evenhand.data.examples import Examples
+from evenhand.parts._tuning import AddPrompts
 from evenhand.parts.edits import Snapshot
 from evenhand.parts.expansion import AddBackbone
 from evenhand.parts.memory import Remember
@@ -17,13 +18,19 @@ from evenhand.parts.memory import Remember
 GRADIENT = 3  # forwards and backwards
 
 
+def passes_per_image(case: Case) -> int:
+    """A backbone with prompts first runs without them, to choose some."""
+    _, first = next(case.plans())
+    return 1 + any(isinstance(stage, AddPrompts) for stage in first)
+
+
 def training_passes(case: Case, per_class: int) -> Iterator[tuple[Task, Train, int]]:
     """Each stage that trains a backbone, with its passes, for classes of `per_class` images."""
-    backbones = {MODEL: 1}
+    backbones = {MODEL: 1}  # the passes that each network's features take
     for task, plan in case.plans(per_class):
         backbones[TEACHER], exemplars = backbones[MODEL], task.exemplars
         for stage in plan:
-            if isinstance(stage, AddBackbone):
+            if isinstance(stage, AddBackbone | AddPrompts):
                 backbones[MODEL] += 1
             elif isinstance(stage, Snapshot):
                 backbones[stage.name] = backbones[stage.of]
