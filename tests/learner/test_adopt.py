@@ -63,6 +63,7 @@ def test_it_predicts_as_the_classifier_did_and_then_learns_more(adopt, method, t
         ({"method": "ucir"}, SettingsError, "linear head"),
         ({"method": "ridge"}, SettingsError, "with exemplars"),
         ({"resize": 8}, SettingsError, "Bad --resize 8"),
+        ({"resize": 40, "settings": {"recipe.crop_pct": 1.0}}, SettingsError, "Give only one"),
         ({"memory": 2}, SettingsError, "cannot hold"),
     ],
 )

@@ -254,6 +254,19 @@ def test_a_rebuilt_model_is_one_that_learned_what_the_old_one_holds(model, creat
         new.learn(FIRST)
 
 
+def test_the_crop_is_fixed_and_a_rebuild_keeps_it_unless_told_otherwise(create, tmp_path):
+    model = create("cropped", settings={"recipe.crop_pct": 0.8})
+    model.learn(FIRST)
+    with pytest.raises(SettingsError, match=r"crop_pct was fixed as 0\.8"):
+        model.learn(SECOND, settings={"recipe.crop_pct": 1.0})
+    model.rebuild(tmp_path / "same")
+    model.rebuild(tmp_path / "own", settings={"recipe.crop_pct": None})
+    views = [
+        state_of(Learner(tmp_path / n)).model.preprocessing for n in ("cropped", "same", "own")
+    ]
+    assert [(view.size, view.resize) for view in views] == [(8, 10), (8, 10), (8, 8)]
+
+
 def test_at_another_size_it_still_knows_the_original_photos(tmp_path, shallow):
     old = learner(tmp_path / "old", "er", [{0: 6, 1: 6}], method__selection="random", seed=5)
     with pytest.warns(EvenhandWarning, match="kept at 8 px, and are enlarged to 12"):

@@ -112,6 +112,7 @@ class Recipe(Schedule):
 
     backbone: str = "resnet32"
     image_size: Annotated[int, Field(ge=8, le=1024)] | None = None
+    crop_pct: Annotated[float, Field(ge=0.5, le=1)] | None = None
     mean: tuple[float, float, float] | None = None
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
     feature_norm: PositiveFloat | None = None
@@ -160,6 +161,11 @@ class Recipe(Schedule):
     def normalising(self, own: Preprocessing) -> Preprocessing:
         """A backbone's `own` preprocessing, under any mean and deviation that are set here."""
         return own.but(mean=self.mean or own.mean, std=self.std or own.std)
+
+    def _preprocessing(self, own: Preprocessing) -> Preprocessing:
+        """A backbone's `own`, under all that is set here."""
+        resize = round(own.size / self.crop_pct) if self.crop_pct else own.resize
+        return self.normalising(own).but(resize=resize)
 
     def quota(self, n_classes: int) -> int:
         """The exemplars that each of `n_classes` classes may keep."""

@@ -40,7 +40,8 @@ OF_A_BACKBONE = tuple(
     f"recipe.{name}" for name in ("backbone", "image_size", "mean", "std", "backbone_lr_scale")
 )
 OF_ANY_MODEL = tuple(
-    f"recipe.{name}" for name in ("memory", "memory_per_class", "hold_back", "reject_rate")
+    f"recipe.{name}"
+    for name in ("crop_pct", "memory", "memory_per_class", "hold_back", "reject_rate")
 )
 
 
@@ -181,6 +182,7 @@ def _first_state(strategy: Strategy, hardware: Hardware, manifest: Manifest, old
     """A pretrained backbone that never trained is taken over, since its source may be gone."""
     before, after = flatten(manifest.settings), flatten(strategy.settings())
     same = all(before[key] == after[key] for key in OF_A_BACKBONE)
+    same &= bool(strategy.recipe.crop_pct or not before.get("recipe.crop_pct"))  # its own is lost
     backbone = old.model.backbone
     reused = same and strategy._is_pretrained and not _was_unfrozen(manifest)
     reused &= not isinstance(backbone, WrappedViT)  # its adapters or prompts have trained

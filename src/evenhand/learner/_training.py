@@ -49,7 +49,7 @@ def blank_state(strategy: Strategy, hardware: Hardware, backbone: Backbone | Non
     with hardware.seeded(strategy.seed, "backbone"):
         if backbone is None:
             backbone = create_backbone(recipe.backbone, strategy.method.style, recipe.image_size)
-        backbone.preprocessing = recipe.normalising(backbone.preprocessing)
+        backbone.preprocessing = recipe._preprocessing(backbone.preprocessing)
         if recipe.features == "stages":
             backbone = StageMeans.of(backbone)
         strategy.check_backbone(backbone)

@@ -48,13 +48,14 @@ def adopted_state(
     ):
         if changed:
             raise SettingsError(f"recipe.{name} would change the predictions. Leave it out.")
+    if recipe.crop_pct and resize is not None:
+        raise SettingsError("--resize and recipe.crop_pct each set the crop. Give only one.")
     with torch.random.fork_rng([]):
         backbone, weight, bias = load_classifier(
             recipe.backbone, weights, recipe.image_size, len(classes)
         )
-        backbone.preprocessing = _resizing(
-            recipe.normalising(backbone.preprocessing), resize, squash
-        )
+        view = recipe._preprocessing(backbone.preprocessing)
+        backbone.preprocessing = _resizing(view, view.resize if recipe.crop_pct else resize, squash)
         if len(weight) == 1 and len(classes) == 2:  # softmax(-z/2, z/2) = (1 - σ(z), σ(z))
             weight, bias = torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
         network = Network(backbone, method.head(backbone.width, recipe))

@@ -102,9 +102,10 @@ def _memory(run: Result) -> str:
 def _backbone(run: Result) -> str:
     recipe = run["config"]["recipe"]
     size = f" at {recipe['image_size']} px" if recipe["image_size"] else ""
+    crop = f" with crop_pct {recipe['crop_pct']:g}" if recipe.get("crop_pct") else ""
     frozen = "" if recipe["unfreeze"] == "all" else f" with {recipe['unfreeze']} blocks training"
     stages = " (features from its stages)" if recipe.get("features") == "stages" else ""
-    return f"{recipe['backbone']}{size}{stages}{frozen}"
+    return f"{recipe['backbone']}{size}{crop}{stages}{frozen}"
 
 
 def _epochs(run: Result) -> str:

@@ -18,7 +18,7 @@ from evenhand.strategy import defaults
 from evenhand.strategy.registry import METHODS, PLUGINS
 from evenhand.strategy.spec import Spec
 
-FIXED = ("backbone", "image_size", "mean", "std", "feature_norm", "features")
+FIXED = ("backbone", "image_size", "crop_pct", "mean", "std", "feature_norm", "features")
 
 
 @dataclass(frozen=True)
