@@ -277,6 +277,19 @@ def test_an_index_in_the_place_of_the_label_is_warned_of():
         open_labelled([("a.jpg", i, "cat") for i in range(3)])
 
 
+def test_ids_that_repeat_in_each_class_are_warned_of():
+    with pytest.warns(EvenhandWarning, match="several numbers"):
+        open_labelled([("a.jpg", name, torch.tensor(c)) for c in (0, 1) for name in ("01", "02")])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("after", [(0, 0, 1, 1), (3, 3, 3, 3), (0, 1, 2, 3), (0.5, 1.5, 0.5, 1.5)])
+def test_a_name_may_be_followed_by_its_number_a_task_an_index_or_a_weight(after):
+    names = ["cat", "cat", "dog", "dog"]
+    items = [("a.jpg", name, value) for name, value in zip(names, after, strict=True)]
+    assert open_labelled(items).labels == names
+
+
 def test_hugging_faces_features_name_the_labels():
     class Table(list):
         features = {"label": SimpleNamespace(names=["cat", "dog"])}  # noqa: RUF012

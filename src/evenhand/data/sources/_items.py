@@ -16,11 +16,15 @@ _LABEL_KEYS = (*LABEL, ("targets", "cls"))
 
 
 class Item(NamedTuple):
-    """`key` is where the label was found, if the item is more than a pair."""
+    """`key` is where the label was found, if the item is more than a pair.
+
+    `number` is the first whole number after the label in a longer tuple.
+    """
 
     image: Any
     label: Any
     key: str | int | None = None
+    number: int | None = None
 
 
 def unpack(i: int, item: Any) -> Item:
@@ -38,7 +42,9 @@ def unpack(i: int, item: Any) -> Item:
         first = min(pixels, default=int(bool(item) and isinstance(item[0], int)))
         for place in range(first + 1, len(item)):
             if place not in pixels and not _is_path(item[place]):
-                return Item(item[first], plain(item[place]), place)
+                later = map(plain, item[place + 1 :])
+                number = next((value for value in later if type(value) is int), None)
+                return Item(item[first], plain(item[place]), place, number)
     raise DataError(
         f"Item {i} of the data set is not a pair (image, label), nor a longer tuple or a dict "
         f"with both, but {item!r:.60}. Data without labels can only be predicted."

@@ -102,14 +102,26 @@ def _stream(dataset: Any) -> Iterator[tuple[Place, Item]]:
 def _labels(found: Sequence[tuple[Place, Item]]) -> list[str]:
     items = [item for _, item in found]
     labels = name_labels([place for place, _ in found], items)
-    if len(labels) == len(set(labels)) > 2 and isinstance(key := items[0].key, int):
+    if items and isinstance(key := items[0].key, int) and (doubt := _doubt(items, labels)):
         warnings.warn(
-            f"The label is taken from position {key} of each item, and no two items have the same. "
+            f"The label is taken from position {key} of each item, and {doubt}. "
             "If that is an index or an id, give items that start with (image, label).",
             EvenhandWarning,
             stacklevel=3,
         )
     return labels
+
+
+def _doubt(items: Sequence[Item], labels: Sequence[str]) -> str | None:
+    """Why the value after the image may not be the label."""
+    if len(labels) == len(set(labels)) > 2:
+        return "no two items have the same"
+    # A class's name has one number, whether its own or its task's, or else a new index each time.
+    pairs = [(item.label, item.number) for item in items if isinstance(item.label, str)]
+    names, numbers = ({pair[side] for pair in pairs} for side in (0, 1))
+    if len(set(pairs)) > len(names) and len(numbers) < len(pairs):
+        return "one such name comes with several numbers, which may be the real labels"
+    return None
 
 
 def _refuse_other_containers(data: Any) -> None:
