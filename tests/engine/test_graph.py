@@ -1,5 +1,8 @@
 """A tape of operations stands in for a CUDA graph: it too replays fixed kernels on fixed memory."""
 
+from contextlib import nullcontext
+from types import SimpleNamespace
+
 import pytest
 import torch
 from small import CPU, QUICK, run_task
@@ -9,8 +12,9 @@ from torch.utils._pytree import tree_leaves
 
 from evenhand import EvenhandWarning, Learner
 from evenhand.data.examples import Examples
-from evenhand.engine import engine
-from evenhand.engine.graph import RecordedStep
+from evenhand.engine import Hardware, engine
+from evenhand.engine.graph import RecordedStep, fastest
+from evenhand.engine.world import WHOLE
 from evenhand.learner._training import blank_state
 from evenhand.methods import METHODS
 from evenhand.strategy import Strategy
@@ -31,6 +35,7 @@ PAIRS = ["ucir+ito", "podnet+cwd+dde", "er+mfc+noise", "wa+cce+margin", "foster+
 MUON = {"recipe.optimiser": "muon", "recipe.backbone": "wide-half", "recipe.lr": 0.01}
 FAST = MUON | {"recipe.augment": ["crop", "flip", "randaugment"]}  # as in cifar100-fast
 SETTINGS = {"der": {"method.balance_steps": 4}, "eeil": {"method.noise": 0.3}}
+FROZEN_ROWS = {"wc.frozen_rows": True}  # as in the presets of ItO's paper
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a GPU")
 
 
@@ -97,9 +102,35 @@ def test_every_step_replays_as_it_runs(spec, monkeypatch, tmp_path):
 
 
 @pytest.mark.filterwarnings("error")
-def test_muon_and_randaugment_replay_as_they_run(monkeypatch):
-    eager = trained("neca", monkeypatch, **FAST)
-    torch.testing.assert_close(trained("neca", monkeypatch, taped, **FAST), eager)
+@pytest.mark.parametrize(("spec", "settings"), [("neca", FAST), ("ucir+ito", FROZEN_ROWS)])
+def test_the_presets_steps_replay_as_they_run(spec, settings, monkeypatch):
+    eager = trained(spec, monkeypatch, **settings)
+    torch.testing.assert_close(trained(spec, monkeypatch, taped, **settings), eager)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "accepted"), [((1, 1, 1.2), False), ((1, 0.85, 1.2), True), ((1, 0.2, 0), False)]
+)
+def test_a_replay_may_differ_about_as_much_as_two_eager_steps_do(lengths, accepted):
+    weight, moves = torch.zeros(1), iter(lengths)
+    step = SimpleNamespace(
+        hardware=CPU,
+        optimiser=torch.optim.SGD([weight]),
+        weights={"w": weight},
+        tensors=lambda: {"w": weight},
+        schedule=lambda lr, epoch: None,
+        run=lambda _: weight.add_(next(moves)),
+    )
+    with nullcontext() if accepted else pytest.warns(EvenhandWarning, match="off the eager"):
+        replay = RecordedStep(step, lambda work: work)._checked_recording(None)
+    assert (replay is not None) == accepted
+
+
+def test_graphs_can_be_turned_off(monkeypatch):
+    step = SimpleNamespace(hardware=Hardware(torch.device("cuda:0"), "bf16"), share=WHOLE)
+    assert isinstance(fastest(step), RecordedStep)
+    monkeypatch.setenv("EVENHAND_CUDA_GRAPH", "0")
+    assert fastest(step) is step
 
 
 def failing(work):
@@ -124,7 +155,10 @@ def test_a_bad_recording_warns_and_changes_nothing(record, why, optimiser, monke
 @pytest.mark.filterwarnings("error::evenhand.EvenhandWarning")
 @pytest.mark.parametrize(
     ("spec", "recipe"),
-    [*((spec, {}) for spec in [*METHODS, *PAIRS]), ("neca", MUON), ("neca", FAST)],
+    [
+        *((spec, {}) for spec in [*METHODS, *PAIRS]),
+        *[("neca", MUON), ("neca", FAST), ("ucir+ito", FROZEN_ROWS)],
+    ],
 )
 def test_on_a_gpu_every_step_is_captured_and_learns(spec, recipe, tmp_path):
     model = Learner(tmp_path / "m", device="cuda", progress=False)

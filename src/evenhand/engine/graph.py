@@ -1,5 +1,6 @@
 """A whole step recorded once and then replayed, so that a GPU never waits for Python."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ Recorder = Callable[[Work], Work]
 
 TRIAL_LR = 0.01
 TOLERANCE = 0.05  # of the length of a step; bf16 sums in another order come to far less
+MOST_ERROR = 0.75  # however noisy the step. A replay that does nothing is off by 1
 
 
 class RecordedStep:
@@ -55,11 +57,13 @@ class RecordedStep:
 
         step.schedule(TRIAL_LR, epoch=0)
         try:
-            eager = outcome(lambda: step.run(slots))
+            # A GPU's kernels need not repeat exactly, and wc's second pass magnifies that.
+            eager, again = (outcome(lambda: step.run(slots)) for _ in range(2))
+            allowed = TOLERANCE * eager.norm() + 2 * (again - eager).norm()
             with step.hardware.seeded("trial"), _undone(step, start), _capturable(step):
                 replay = self.record(lambda: step.run(slots))
             error = (outcome(replay) - eager).norm()
-            if error > TOLERANCE * eager.norm():
+            if error > min(allowed, MOST_ERROR * eager.norm()):
                 raise RuntimeError(f"its replay is {error / eager.norm():.0%} off the eager step")
         except RuntimeError as error:
             warnings.warn(
@@ -74,7 +78,8 @@ class RecordedStep:
 
 def fastest(step: Step) -> Step | RecordedStep:
     """Several processes stay eager, since they would have to fall back together."""
-    if step.hardware.device.type != "cuda" or step.share.world.size > 1:
+    wanted = os.environ.get("EVENHAND_CUDA_GRAPH") != "0"
+    if not wanted or step.hardware.device.type != "cuda" or step.share.world.size > 1:
         return step
     return RecordedStep(step, lambda work: cuda_graph(work, step.hardware.device))
 
@@ -82,14 +87,16 @@ def fastest(step: Step) -> Step | RecordedStep:
 def cuda_graph(work: Work, device: torch.device) -> Work:
     graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream(device)
     side.wait_stream(torch.cuda.current_stream(device))
-    # Entered here too, since a failed capture does not leave the stream that it entered.
-    with torch.cuda.device(device), torch.cuda.stream(side):
-        with _refusing_host_reads():  # far safer to find before a capture than in one
-            work()
-        # The thread that reads batches ahead is free to allocate meanwhile.
-        with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
-            result = work()
-    torch.cuda.current_stream(device).wait_stream(side)
+    try:
+        # Entered here too, since a failed capture does not leave the stream that it entered.
+        with torch.cuda.device(device), torch.cuda.stream(side):
+            with _refusing_host_reads():  # far safer to find before a capture than in one
+                work()
+            # The thread that reads batches ahead is free to allocate meanwhile.
+            with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
+                result = work()
+    finally:
+        torch.cuda.current_stream(device).wait_stream(side)
 
     def replay() -> Tensor:
         graph.replay()
