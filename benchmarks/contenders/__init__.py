@@ -39,7 +39,10 @@ class Workload:
     @property
     def loader(self) -> dict[str, Any]:
         """On a CPU, workers would only take cores from the network."""
-        return {} if self.device == "cpu" else {"num_workers": 8, "pin_memory": True}
+        if self.device == "cpu":
+            return {}
+        # A spawned process spawns its workers too, and each would import torch on the clock.
+        return {"num_workers": 8, "pin_memory": True, "multiprocessing_context": "fork"}
 
     def data(self, task: int) -> Examples:
         rows, generator = torch.arange(self.images), torch.Generator().manual_seed(task)

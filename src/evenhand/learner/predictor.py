@@ -116,7 +116,8 @@ class Predictor:
                     other.add(self._features(other.network, images, size), images.labels)
             result = own.evaluation()
             if diagnose:
-                found = self._diagnosis(labelled(images, classes), features)
+                with self.hardware.without_tf32():
+                    found = self._diagnosis(labelled(images, classes), features)
                 result = replace(result, diagnosis=found)
             if strangers:
                 batches = self._batches(strangers, reader, size)

@@ -39,7 +39,8 @@ class Checkpoints:
 
     def save(self, key: str, checkpoint: Checkpoint) -> None:
         progress = torch.tensor([checkpoint.epochs, checkpoint.seconds], dtype=torch.float64)
-        tensors = {"progress": progress, **checkpoint.tensors}
+        # They are encoded twice, and each copy from a GPU waits for it.
+        tensors = {"progress": progress} | {k: v.cpu() for k, v in checkpoint.tensors.items()}
         write_atomically(self._path(key), encode({**tensors, "checksum": _checksum(tensors)}))
 
     def load(self, key: str) -> Checkpoint | None:
