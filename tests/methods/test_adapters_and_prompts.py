@@ -131,6 +131,8 @@ def test_the_transformer_stays_frozen_is_saved_once_and_exports(spec, own, goes_
     files = [model._folder.manifest(v).contents.networks["model"].files[-1] for v in (1, 2)]
     assert files[0] == files[1]
     assert model.export(tmp_path / "m.onnx") < 1e-4
+    remains = model.erase(class_name="class 0", dry_run=True).remains[0]
+    assert f"stays in the {own.partition('.')[0]}' and the head's" in remains
 
 
 @pytest.mark.usefixtures("own_registry")

@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evenhand.config import Preprocessing
+from evenhand.core import MODEL
 from evenhand.core._class_table import Alias
 from evenhand.data.sources import Inputs, open_unlabelled
 from evenhand.errors import DataError, EvenhandWarning, ModelError, unknown
 from evenhand.learner._image_ids import parse_id
 from evenhand.learner._redaction import Redaction, redacted
 from evenhand.learner.reading import Reader
+from evenhand.nets._adapters import AdaptedViT
+from evenhand.nets._prompts import PromptedViT
 from evenhand.parts._cross_validation import Estimate
 from evenhand.store._compaction import compact, compacted
 from evenhand.store._listing import Row, listing
@@ -21,6 +24,8 @@ from evenhand.store.files import _delete
 from evenhand.store.folder import ModelFolder, _was_unfrozen
 from evenhand.store.manifest import Manifest
 from evenhand.store.states import _class_table, _load_images
+
+_TRAINED_BESIDE = {AdaptedViT.kind: "adapters'", PromptedViT.kind: "prompts'"}
 
 
 @dataclass(frozen=True)
@@ -187,7 +192,9 @@ def _images_of(
 def _remains(folder: ModelFolder, current: Manifest, cut: Redaction) -> Iterator[str]:
     contents, memory = current.contents, _load_images(folder, current.contents)["exemplar"]
     kinds = {*contents.extras, *(each.structure["kind"] for each in contents.statistics)}
-    weights = "backbone's and the head's" if _was_unfrozen(current) else "head's"
+    kind = contents.networks[MODEL].structure["backbone"]["kind"]
+    trained = "backbone's" if _was_unfrozen(current) else _TRAINED_BESIDE.get(kind)
+    weights = f"{trained} and the head's" if trained else "head's"
     sums = " and the running sums" if kinds - {Estimate.kind} else ""
     yield f"What the model learned from them stays in the {weights} weights{sums}."
     if len(memory):
