@@ -93,6 +93,7 @@ def test_the_confusion_agrees_with_the_accuracy(folder):
         ("memory", lambda run: run["config"]["recipe"].update(memory=7)),
         ("backbone", lambda run: run["config"]["recipe"].update(backbone="resnet32")),
         ("backbone", lambda run: run["config"]["recipe"].update(features="stages")),
+        ("backbone", lambda run: run["config"]["recipe"].update(crop_pct=0.9)),
         ("epochs", lambda run: run["config"]["recipe"].update(epochs=16)),
         ("epochs", lambda run: run["config"]["recipe"]["first"].update(epochs=16)),
         ("epochs", lambda run: run["config"]["recipe"].update(min_steps=900)),
@@ -108,6 +109,16 @@ def test_each_unfair_difference_is_named(aspect, change):
     change(neca)
     (warning,) = differences({"er": [er], "neca": [neca]})
     assert f"differ in {aspect}" in warning
+
+
+def test_over_a_frozen_backbone_only_adapters_and_prompts_see_augmentation():
+    runs = {
+        spec: [read_json(RESULTS / f"own-classes-recent/{spec}/seed-0/result.json")]
+        for spec in ("fecam", "derpp", "l2p", "ranpac")
+    }
+    runs["derpp"][0]["config"]["spec"] = "not-installed"
+    said = "These runs differ in augmentation: none in fecam, derpp; crop + flip in l2p, ranpac."
+    assert said in differences(runs)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,9 @@ from evenhand.bench.case import Case
 from evenhand.bench.preset import Figure, Paper, Preset, preset_summaries
 from evenhand.bench.results import Result, Results
 from evenhand.config.overrides import flatten
-from evenhand.strategy import Spec
+from evenhand.core.plan import trains_backbone
+from evenhand.errors import SettingsError
+from evenhand.strategy import Spec, Strategy
 
 NAMED = 4  # cases, for each side of a difference
 
@@ -118,7 +120,16 @@ def _epochs(run: Result) -> str:
 def _augmentation(run: Result) -> str:
     """A frozen backbone's features are computed without any."""
     recipe = run["config"]["recipe"]
-    return " + ".join(sorted(recipe["augment"]) if recipe["unfreeze"] != 0 else ()) or "none"
+    augmented = recipe["unfreeze"] != 0 or _trains_adapters_or_prompts(run["config"])
+    return " + ".join(sorted(recipe["augment"]) if augmented else ()) or "none"
+
+
+def _trains_adapters_or_prompts(config: Mapping[str, Any]) -> bool:
+    try:
+        strategy = Strategy.restore(config)
+    except SettingsError:  # a method from a package that is not installed here
+        return False
+    return any(trains_backbone(strategy.plan(task)) for task in strategy._trial_tasks())
 
 
 def _some(cases: list[str]) -> str:
