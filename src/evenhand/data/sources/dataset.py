@@ -120,7 +120,7 @@ def _doubt(items: Sequence[Item], labels: Sequence[str]) -> str | None:
     pairs = [(item.label, item.number) for item in items if isinstance(item.label, str)]
     names, numbers = ({pair[side] for pair in pairs} for side in (0, 1))
     if len(set(pairs)) > len(names) and len(numbers) < len(pairs):
-        return "one such name comes with several numbers, which may be the real labels"
+        return "one such name comes with several numbers: its tasks, or the real labels"
     return None
 
 
