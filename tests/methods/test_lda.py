@@ -9,6 +9,7 @@ from small import Features, examples, run_task
 
 from evenhand.core import MODEL, State
 from evenhand.data._similar import folds, one_group
+from evenhand.methods.lda import _discriminant
 from evenhand.methods.lda._discriminant import Scatter, discriminants
 from evenhand.nets.network import Network
 from evenhand.parts._moments import Moments
@@ -52,6 +53,16 @@ def test_the_head_is_the_same_in_any_instalments(spec):
     torch.testing.assert_close(
         parts.model.scores(probe, "cnn"), once.model.scores(probe, "cnn"), atol=1e-3, rtol=1e-3
     )
+
+
+@pytest.mark.parametrize(("per_class", "used"), [(64, 4.0), (100, 4.0), (256, 1.0)])
+def test_a_shrinkage_chosen_on_a_sample_falls_with_far_more_images(per_class, used, monkeypatch):
+    monkeypatch.setattr(_discriminant, "SHRINKAGES", (4.0,))
+    labels = torch.arange(2 * per_class) % 2
+    data = examples(torch.randn(len(labels), 3) * torch.tensor([5, 1, 1]) + labels[:, None], labels)
+    chosen, given = (fitted("lda", [data], **{"method.shrinkage": s}) for s in (None, used))
+    rows = [torch.nn.functional.normalize(each.model.head.weight) for each in (chosen, given)]
+    torch.testing.assert_close(*rows, atol=1e-4, rtol=0)
 
 
 def test_features_beyond_the_sample_wait_until_they_fill_as_much_as_the_sums():

@@ -68,6 +68,15 @@ def discriminants(moments: Moments, shrinkage: float, width: int) -> tuple[Linea
     )
 
 
+def for_all_images(shrinkage: float, share: float) -> float:
+    """From the shrinkage that suits a `share` of the images.
+
+    It acts as a prior, which more images outweigh. Under twice as many is too fine a difference
+    for `SHRINKAGES` to tell.
+    """
+    return shrinkage * share if share < 0.5 else shrinkage
+
+
 @dataclass(frozen=True)
 class FitDiscriminant(ClosedFormFit, Accumulator):
     """Solve for the head, and keep the pixels of `exemplars` images of each class.
@@ -99,7 +108,9 @@ class FitDiscriminant(ClosedFormFit, Accumulator):
             estimate.held_out = tried[best] if tried else None
 
         moments = _with_sums(context, every)
-        weight, bias = discriminants(moments, shrinkages[best // 2], width)[best % 2]
+        share = in_sample.sum().item() / moments.counts.sum().item()
+        shrinkage = self.shrinkage or for_all_images(shrinkages[best // 2], share)
+        weight, bias = discriminants(moments, shrinkage, width)[best % 2]
         head.set_rows(torch.arange(n_classes), weight / temperature)
         head.add_to_logits((bias / temperature).to(context.state.model.mean.device))
         self._keep(context, every, in_sample)
