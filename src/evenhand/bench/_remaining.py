@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from evenhand.bench.protocol import Protocol, TaskData
 from evenhand.bench.results import RESULT, UNFINISHED, read_json
 from evenhand.bench.run import Run
-from evenhand.bench.work import passes_per_image, training_passes
+from evenhand.bench.work import _passes_per_image, training_passes
 from evenhand.core import Task, Train
 from evenhand.core.feeding import steps_for
 from evenhand.core.plan import trains_backbone
@@ -45,7 +45,7 @@ def pieces_of(run: Run, data: TaskData) -> Iterator[Piece]:
     classes = run.case.protocol.classes
     trained, tested = (len(split.labels) / classes for split in (data.train, data.test))
     per_class, frozen = round(trained), run.strategy.recipe.unfreeze == 0
-    plans, per_image = list(run.case.plans(per_class)), passes_per_image(run.case)
+    plans, per_image = list(run.case.plans(per_class)), _passes_per_image(run.case)
     testing = tested * (TEST if Hardware.for_training(run.runtime).precision == "bf16" else 1)
     shares_features = frozen and not any(trains_backbone(plan) for _, plan in plans)
     if shares_features:

@@ -7,7 +7,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from evenhand.bench.case import Case
-from evenhand.bench.work import passes_per_image, training_passes
+from evenhand.bench.work import _passes_per_image, training_passes
 from evenhand.nets.backbone import Backbone, Style
 from evenhand.nets.backbones import (
     _is_published,
@@ -22,7 +22,7 @@ def operations(case: Case, per_class: int) -> int:
     recipe = case.strategy.recipe
     passes = sum(passes for *_, passes in training_passes(case, per_class))
     if recipe.unfreeze == 0:
-        passes += per_class * case.protocol.classes * passes_per_image(case)
+        passes += per_class * case.protocol.classes * _passes_per_image(case)
     return passes * _per_pass(recipe.backbone, recipe.image_size)
 
 

@@ -18,7 +18,7 @@ from evenhand.parts.memory import Remember
 GRADIENT = 3  # forwards and backwards
 
 
-def passes_per_image(case: Case) -> int:
+def _passes_per_image(case: Case) -> int:
     """A backbone with prompts first runs without them, to choose some."""
     _, first = next(case.plans())
     return 1 + any(isinstance(stage, AddPrompts) for stage in first)

@@ -19,7 +19,7 @@ Recorder = Callable[[Work], Work]
 
 TRIAL_LR = 0.01
 TOLERANCE = 0.05  # of the length of a step; bf16 sums in another order come to far less
-MOST_ERROR = 0.75  # however noisy the step. A replay that does nothing is off by 1
+_MOST_ERROR = 0.75  # however noisy the step. A replay that does nothing is off by 1
 
 
 class RecordedStep:
@@ -63,7 +63,7 @@ class RecordedStep:
             with step.hardware.seeded("trial"), _undone(step, start), _capturable(step):
                 replay = self.record(lambda: step.run(slots))
             error = (outcome(replay) - eager).norm()
-            if error > min(allowed, MOST_ERROR * eager.norm()):
+            if error > min(allowed, _MOST_ERROR * eager.norm()):
                 raise RuntimeError(f"its replay is {error / eager.norm():.0%} off the eager step")
         except RuntimeError as error:
             warnings.warn(
