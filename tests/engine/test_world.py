@@ -36,7 +36,8 @@ SETTINGS = {
     "recipe.augment": [],
 }
 SCRIPT = """
-import os, signal, sys
+import atexit, os, signal, sys, weakref
+import torch.distributed
 from evenhand import Learner
 from evenhand.cli import main
 from evenhand.engine.step import Step
@@ -51,10 +52,12 @@ def counted(*arguments):
     return run(*arguments)
 
 Step.run = counted
+atexit.register(lambda: print(f"group at exit: {group()}"))  # the first to register runs last
 for name in ["whole", "broken"]:
     Learner(name, device="cpu", precision="fp32").learn(swatches({2: 9, 3: 9}, 1))
 if os.environ["RANK"] == "0":
     print("steps:", len(steps))
+group = weakref.ref(torch.distributed.group.WORLD)
 sys.argv = ["evenhand", "bench", "small.toml", "--out", "runs", "--device", "cpu"]
 main()
 """
@@ -97,6 +100,7 @@ def test_two_processes_equal_one_and_resume_after_a_death(tmp_path):
 
     resumed = torchrun(tmp_path, fatal_step=0)
     assert resumed.returncode == 0, resumed.stderr
+    assert resumed.stdout.count("group at exit: None") == 2  # else its threads can abort the exit
     assert f"steps: {STEPS - 5}\n" in resumed.stdout
     assert ModelFolder(broken).manifest().contents == ModelFolder(whole).manifest().contents
     result = json.loads((tmp_path / "runs" / "neca" / "seed-0" / "result.json").read_text())

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
+from importlib import import_module
 from typing import TypeVar
 
 import torch
@@ -32,6 +33,9 @@ class World:
         if not (dist.is_available() and dist.is_torchelastic_launched()):
             return ALONE
         if not dist.is_initialized():
+            # Optimisers import this, and its default arguments then hold on to the process group.
+            # If that outlives `destroy_process_group`, its threads can abort Python's exit.
+            import_module("torch.distributed.nn")
             backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
             dist.init_process_group(backend, timeout=_timeout())
             atexit.register(dist.destroy_process_group)
