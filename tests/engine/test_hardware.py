@@ -84,8 +84,23 @@ def test_faster_kernels_change_only_the_rounding(kind, precision, tolerance, tmp
 )
 def test_only_plain_attention_is_replaced(tokens, options, fused):
     inputs = torch.randn(3, 1, 2, tokens, 8, generator=torch.Generator().manual_seed(0)).bfloat16()
-    with OneDnn():
+    with torch.no_grad(), OneDnn():
         found = F.scaled_dot_product_attention(*inputs, **options)
     expected = F.scaled_dot_product_attention(*inputs, **options)
     torch.testing.assert_close(found, expected, atol=0.03, rtol=0)
     assert found.equal(expected) == fused
+
+
+@pytest.mark.parametrize("scale", [None, 0.2])
+def test_attention_that_trains_in_bf16_has_the_gradients_of_fp32(scale):
+    """The scores are large, as a pretrained transformer's are, so rounding them would show."""
+    seeded = torch.Generator().manual_seed(0)
+    inputs = (4 * torch.randn(3, 1, 2, 9, 8, generator=seeded)).bfloat16().requires_grad_()
+    with torch.autocast("cpu", torch.bfloat16), OneDnn():
+        found = F.scaled_dot_product_attention(*inputs, scale=scale)
+    expected = F.scaled_dot_product_attention(*inputs.float(), scale=scale).bfloat16()
+    assert found.equal(expected)
+    ours, exact = (
+        torch.autograd.grad(each.square().sum(), inputs)[0] for each in (found, expected)
+    )
+    assert ours.equal(exact)

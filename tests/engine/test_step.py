@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from evenhand.core import TEACHER, Train
 from evenhand.core.feeding import Minibatch
 from evenhand.engine import Hardware, World
+from evenhand.engine._cpu_kernels import OneDnn
 from evenhand.engine.step import Step
 from evenhand.learner._training import blank_state
 from evenhand.parts.edits import Grow
@@ -88,6 +89,20 @@ def test_a_bf16_step_goes_the_same_way(device):
     plain, start = flat(plain_neca(state, batches, rho=0)), flat(state.model)
     assert F.cosine_similarity(fast - start, plain - start, dim=0) > 0.95
     assert 0.95 < (fast - start).norm() / (plain - start).norm() < 1.05
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="no oneDNN")
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.05)])
+def test_a_transformer_steps_the_same_way_with_faster_kernels(precision, tolerance, monkeypatch):
+    (state, stage), batches = second_task("neca", {"recipe.backbone": "vit-m"}), [shown()]
+    taken = []
+    monkeypatch.setattr(
+        "evenhand.engine.step.fastest_kernels", lambda _: taken.append(OneDnn()) or taken[-1]
+    )
+    fast = flat(stepped(state, stage, Hardware(torch.device("cpu"), precision), batches))
+    plain, start = flat(plain_neca(state, batches, rho=0)), flat(state.model)
+    assert len(taken) == 2  # the teacher and the student
+    assert (fast - plain).norm() < tolerance * (plain - start).norm()
 
 
 @pytest.mark.parametrize("perturbed", [False, True])

@@ -1,4 +1,4 @@
-"""Inference on AMD's processors since Zen 4, where two of PyTorch's default kernels are slow."""
+"""Other kernels for AMD's processors since Zen 4, where some of PyTorch's defaults are slow."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -16,7 +16,7 @@ MOST_TOKENS = 600
 
 
 def fastest_kernels(hardware: Hardware) -> AbstractContextManager[object]:
-    """For a block that takes no gradients. Results change only by rounding."""
+    """For a backbone's forward pass. Results change only by rounding."""
     suits = hardware.device.type == "cpu" and "AMD" in hardware.name
     if suits and _cpu_capabilities().get("avx512_bf16") and torch.backends.mkldnn.is_available():
         return OneDnn()
@@ -36,22 +36,31 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """In bf16 PyTorch chooses oneDNN by itself. In fp32 it chooses MKL, at half the rate."""
     plain = type(input) is Tensor and type(weight) in (Tensor, nn.Parameter)
     tokens = input.ndim > 2 and weight.ndim == 2 and input.dtype == torch.float32
-    if plain and tokens and not torch.is_autocast_enabled("cpu"):
+    if plain and tokens and not torch.is_autocast_enabled("cpu") and not torch.is_grad_enabled():
         return F.linear(input.to_mkldnn(), weight, bias).to_dense()
     return F.linear(input, weight, bias)
 
 
 def attention(query: Tensor, key: Tensor, value: Tensor, *args: Any, **options: Any) -> Tensor:
-    """The fused kernel is no faster in bf16 than in fp32, and two plain products are."""
+    """The fused kernel is no faster in bf16 than in fp32, and its backward pass is slower.
+
+    Two plain products are the fastest. They round the scores to bf16, which does little to a
+    feature but more than doubles the error of a gradient.
+    """
     scale = options.get("scale")
     usual = not args and all(
         each is None or (isinstance(each, int | float) and not each)
         for name, each in options.items()
         if name != "scale"
     )
-    if usual and value.dtype == torch.bfloat16 and key.shape[-2] <= MOST_TOKENS:
-        scale = query.shape[-1] ** -0.5 if scale is None else scale
-        return ((query * scale) @ key.mT).softmax(-1) @ value
+    if usual and value.dtype == torch.bfloat16:
+        if torch.is_grad_enabled():
+            with torch.autocast("cpu", enabled=False):
+                inputs = query.float(), key.float(), value.float()
+                return F.scaled_dot_product_attention(*inputs, scale=scale).bfloat16()
+        if key.shape[-2] <= MOST_TOKENS:
+            scale = query.shape[-1] ** -0.5 if scale is None else scale
+            return ((query * scale) @ key.mT).softmax(-1) @ value
     return F.scaled_dot_product_attention(query, key, value, *args, **options)
 
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from evenhand.core import Batch, State, Train
 from evenhand.core.feeding import Minibatch
+from evenhand.engine._cpu_kernels import fastest_kernels
 from evenhand.engine.hardware import Hardware
 from evenhand.engine.optimisers import optimiser_for
 from evenhand.engine.world import WHOLE, Share
@@ -115,7 +116,7 @@ class Step:
     def _forward(self, network: Network, inputs: Tensor) -> Outputs:
         if self.on_features:
             return network.classify(inputs)
-        with self.hardware.autocast():
+        with self.hardware.autocast(), fastest_kernels(self.hardware):
             return network(inputs)
 
     def tensors(self) -> dict[str, Tensor]:
