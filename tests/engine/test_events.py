@@ -1,8 +1,9 @@
 import pytest
+import torch
 from pytest import approx
 from small import learner
 
-from evenhand import EpochEnded, StageStarted, StepEnded
+from evenhand import EpochEnded, Learner, StageStarted, StepEnded
 from evenhand.testing import swatches
 
 SECOND = swatches({2: 10}, 1)
@@ -20,13 +21,20 @@ def test_each_stage_step_and_epoch_is_reported_with_the_parts_of_its_loss(tmp_pa
     assert sum(last.losses.values()) == approx(last.loss)
 
 
-def test_an_epoch_is_reported_once_it_is_saved_and_not_again(tmp_path):
+@pytest.mark.parametrize("index", [0, 1])
+def test_an_epoch_is_reported_once_it_is_saved_and_not_again(index, tmp_path, monkeypatch):
+    """It may resume on another GPU. Numbered CPUs stand in for them."""
+
     def stop(event):
         if isinstance(event, EpochEnded):
             raise KeyboardInterrupt
 
+    monkeypatch.setattr("evenhand.engine.hardware._device", lambda _: torch.device("cpu", 0))
     model, events = learner(tmp_path, "er", [{0: 10, 1: 10}]), []
     with pytest.raises(KeyboardInterrupt):
         model.learn(SECOND, callbacks=[stop])
-    model.learn(SECOND, callbacks=[events.append])
+    monkeypatch.setattr("evenhand.engine.hardware._device", lambda _: torch.device("cpu", index))
+    Learner.load(tmp_path, progress=False, precision="fp32").learn(
+        SECOND, callbacks=[events.append]
+    )
     assert (events[0].epochs_done, {event.epoch for event in events[1:]}) == (1, {2})

@@ -109,7 +109,13 @@ def test_the_presets_steps_replay_as_they_run(spec, settings, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("lengths", "accepted"), [((1, 1, 1.2), False), ((1, 0.85, 1.2), True), ((1, 0.2, 0), False)]
+    ("lengths", "accepted"),
+    [
+        ((1, 1, 1.2), False),
+        ((1, 0.85, 1.2), True),
+        ((1, 0.2, 0), False),
+        ((1, 1, torch.nan), False),
+    ],
 )
 def test_a_replay_may_differ_about_as_much_as_two_eager_steps_do(lengths, accepted):
     weight, moves = torch.zeros(1), iter(lengths)

@@ -86,7 +86,7 @@ class Engine:
         if examples.features is not None or not len(examples):
             return examples
         network, store = self.hardware.place(state.model), self.feature_cache or self.checkpoints
-        facts = (self.hardware, _identity(network, "backbone"))
+        facts = (_without_index(self.hardware), _identity(network, "backbone"))
         features = torch.empty(len(examples), network.backbone.width)
         with self.progress.track("features", len(examples)) as advance:
             for rows in _by_class_in_chunks(examples):
@@ -119,7 +119,8 @@ class Engine:
         step = Step(stage, state, counts, task.n_old, self.hardware, share, on_features=on_features)
 
         networks = [step.student] if step.teacher is None else [step.student, step.teacher]
-        facts = (stage, position, task.n_old, self.hardware, [_identity(n) for n in networks])
+        identities = [_identity(network) for network in networks]
+        facts = (stage, position, task.n_old, _without_index(self.hardware), identities)
         columns = map(examples.column, examples.columns)
         tensors = [examples.ids, examples.labels, *columns, *state.statistics.tensors()]
         key = fingerprint(facts, tensors)
@@ -209,6 +210,11 @@ def _identity(network: Network, part: str = "") -> str:
     structure = network.structure()[part] if part else network.structure()
     weights = network.get_submodule(part).state_dict().values()
     return fingerprint((_without_origin(structure), network.preprocessing), weights)
+
+
+def _without_index(hardware: Hardware) -> Hardware:
+    """Work that one GPU began, another can take up."""
+    return replace(hardware, device=torch.device(hardware.device.type))
 
 
 def _without_origin(structure: object) -> object:

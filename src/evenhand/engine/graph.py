@@ -63,7 +63,7 @@ class RecordedStep:
             with step.hardware.seeded("trial"), _undone(step, start), _capturable(step):
                 replay = self.record(lambda: step.run(slots))
             error = (outcome(replay) - eager).norm()
-            if error > min(allowed, _MOST_ERROR * eager.norm()):
+            if not error <= min(allowed, _MOST_ERROR * eager.norm()):  # NaN too
                 raise RuntimeError(f"its replay is {error / eager.norm():.0%} off the eager step")
         except RuntimeError as error:
             warnings.warn(
