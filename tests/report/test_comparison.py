@@ -111,6 +111,15 @@ def test_each_unfair_difference_is_named(aspect, change):
     assert f"differ in {aspect}" in warning
 
 
+def test_joint_keeps_every_image_whatever_its_recipe_says():
+    runs = {
+        spec: [read_json(RESULTS / f"cifar100-mini/{spec}/seed-0/result.json")]
+        for spec in ("er", "joint")
+    }
+    said = "These runs differ in memory: 200 in all in er; every image in joint."
+    assert said in differences(runs)
+
+
 def test_over_a_frozen_backbone_only_adapters_and_prompts_see_augmentation():
     runs = {
         spec: [read_json(RESULTS / f"own-classes-recent/{spec}/seed-0/result.json")]

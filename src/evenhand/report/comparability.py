@@ -10,8 +10,9 @@ from evenhand.bench.case import Case
 from evenhand.bench.preset import Figure, Paper, Preset, preset_summaries
 from evenhand.bench.results import Result, Results
 from evenhand.config.overrides import flatten
-from evenhand.core.plan import trains_backbone
+from evenhand.core.plan import Plan, trains_backbone
 from evenhand.errors import SettingsError
+from evenhand.parts.memory import Remember
 from evenhand.strategy import Spec, Strategy
 
 NAMED = 4  # cases, for each side of a difference
@@ -93,6 +94,9 @@ def _order(run: Result) -> str:
 
 
 def _memory(run: Result) -> str:
+    stages = (stage for plan in _trial_plans(run) for stage in plan)
+    if any(isinstance(stage, Remember) and stage.quota is None for stage in stages):
+        return "every image"
     recipe = run["config"]["recipe"]
     return (
         f"{recipe['memory']} in all"
@@ -120,16 +124,17 @@ def _epochs(run: Result) -> str:
 def _augmentation(run: Result) -> str:
     """A frozen backbone's features are computed without any."""
     recipe = run["config"]["recipe"]
-    augmented = recipe["unfreeze"] != 0 or _trains_adapters_or_prompts(run["config"])
+    augmented = recipe["unfreeze"] != 0 or any(map(trains_backbone, _trial_plans(run)))
     return " + ".join(sorted(recipe["augment"]) if augmented else ()) or "none"
 
 
-def _trains_adapters_or_prompts(config: Mapping[str, Any]) -> bool:
+def _trial_plans(run: Result) -> list[Plan]:
+    """They show what a method does beyond its recipe, such as training adapters."""
     try:
-        strategy = Strategy.restore(config)
+        strategy = Strategy.restore(run["config"])
     except SettingsError:  # a method from a package that is not installed here
-        return False
-    return any(trains_backbone(strategy.plan(task)) for task in strategy._trial_tasks())
+        return []
+    return [strategy.plan(task) for task in strategy._trial_tasks()]
 
 
 def _some(cases: list[str]) -> str:
