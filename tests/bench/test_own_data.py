@@ -100,6 +100,29 @@ def test_a_subset_names_the_classes_and_their_order(data, tmp_path):
     assert [loaded.classes(task) for task in (0, 1)] == [["class 3", "class 2"], ["class 1"]]
 
 
+def test_each_variant_counts_its_own_classes(data, tmp_path):
+    variants = f"""
+    [variants]
+    all.recipe.epochs = 2
+    named.protocol.subset = {NAMES[:3]}
+    ordered.protocol.order = [3, 1]
+    """
+    (tmp_path / "mine.toml").write_text(PRESET + variants)
+    benchmark = Benchmark.create(Preset.load(f"{tmp_path}/mine.toml"), ["er"], data=data)
+    assert [case.protocol.classes for case in benchmark.cases] == [4, 3, 2]
+
+
+@pytest.mark.filterwarnings("ignore:Skipped the class folders")
+def test_a_class_folder_may_be_empty_in_test_but_not_in_train(data):
+    for file in data.glob("test/class 1/*"):
+        file.unlink()
+    with pytest.warns(EvenhandWarning, match="no test images: class 1"):
+        assert len(OWN.load(data, SILENT).test.labels) == 6
+    (data / "train" / "class 4").mkdir()
+    with pytest.raises(DataError, match="class 4 holds no images"):
+        OWN.load(data, SILENT)
+
+
 def test_an_unreadable_image_is_found_before_any_training(data):
     whole = OWN.load(data, SILENT).summary()
     (data / "test" / "class 3" / "bad.png").write_bytes(b"no image")

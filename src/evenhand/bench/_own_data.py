@@ -55,7 +55,7 @@ def open_split(folder: Path | None, split: str) -> Source:
     folder = folder.expanduser()
     for form in FORMS:
         if any(folder.glob(name := form.format(split))):
-            return open_labelled(folder / name)
+            return open_labelled(folder / name, skip_empty=split == "test")
     advice = " Or set protocol.validation, to score some training images in its place."
     raise DataError(
         f"{folder} holds no {split} images. Give --data a folder with {split}/ (a subfolder for "

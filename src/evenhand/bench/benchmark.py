@@ -1,7 +1,8 @@
 """A preset under a user's changes: the runs that it stands for, all checked before the first."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from evenhand.bench._own_data import OWN, class_names, open_split
@@ -59,12 +60,17 @@ class Benchmark:
         _require_known([*overrides, *varied], specs)
         for name, keys in preset.sweeps.items():
             _require_known(list(flatten(keys)), [Spec.parse(name)])
-        preset = _with_class_count(preset, overrides, data)
+        own_classes = cache(lambda: class_names(open_split(data, "train"), None))
         cases = [
-            Case.create(preset, variant, spec, overrides)
+            Case.create(
+                _with_class_count(preset, {**keys, **overrides}, own_classes),
+                variant,
+                spec,
+                overrides,
+            )
             for variant in dict.fromkeys(variants or every)
             for spec in specs
-            if variant in expanded[spec]
+            if (keys := expanded[spec].get(variant)) is not None
         ]
         return cls(preset, tuple(cases), tuple(dict.fromkeys(seeds or preset.seeds)))
 
@@ -117,7 +123,9 @@ class Benchmark:
         return runs
 
 
-def _with_class_count(preset: Preset, overrides: Overrides, data: Path | None) -> Preset:
+def _with_class_count(
+    preset: Preset, overrides: Overrides, own_classes: Callable[[], Sequence[str]]
+) -> Preset:
     """Unless it says otherwise, a protocol over a user's own data takes all their classes."""
     protocol = preset.protocol | section(overrides, "protocol")
     if protocol.get("dataset") != OWN or protocol.get("classes") is not None:
@@ -126,7 +134,7 @@ def _with_class_count(preset: Preset, overrides: Overrides, data: Path | None) -
     chosen = class_list(subset) if isinstance(subset, str | list) else None
     order = protocol.get("order")
     listed = order if isinstance(order, list) else chosen
-    count = len(listed or class_names(open_split(data, "train"), None))
+    count = len(listed or own_classes())
     return preset.but(protocol=preset.protocol | {"classes": count})
 
 
