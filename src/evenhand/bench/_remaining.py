@@ -37,7 +37,7 @@ class Piece:
 def network_of(run: Run) -> object:
     """Runs for which this is the same go at the same pace, and share a frozen backbone's work."""
     recipe = run.strategy.recipe
-    step = None if recipe.unfreeze == 0 else (recipe.batch_size, recipe.optimiser)
+    step = None if recipe.unfreeze == 0 else (recipe.unfreeze, recipe.batch_size, recipe.optimiser)
     return recipe.backbone, recipe.image_size, recipe.crop_pct, recipe.features, step
 
 
