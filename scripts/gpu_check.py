@@ -44,6 +44,7 @@ PARTS = ("tests", "speed", "runs")
 SPEED_SECONDS = 240  # it cannot resume, so it starts only if it can have this long
 CLOSING_SECONDS = 15  # kept back, to publish in
 OUTCOME = re.compile(r"^(\S+::.+?) (PASSED|FAILED|ERROR|SKIPPED)\b", re.MULTILINE)
+UNDER_WAY = re.compile(r"^(\S+::.+) \Z", re.MULTILINE)  # pytest names a test as it begins
 
 Outcome = tuple[bool, str]  # whether all is well, and a line that says how it went
 
@@ -75,11 +76,16 @@ class Check:
             until = self.deadline if len(self.parts) == 1 else self._halfway()
             status = self._run({"tests": command}, until).get("tests")
             log = self._log("tests")
-            saved["outcomes"] |= OUTCOME.findall(log.read_text("utf-8")) if log.exists() else ()
+            said = log.read_text("utf-8") if log.exists() else ""
+            saved["outcomes"] |= OUTCOME.findall(said)
+            for test in UNDER_WAY.findall(said):  # it must not hold up the rest for ever
+                if status is not None or saved.get("stopped") == test:
+                    saved["outcomes"][test] = "TIMED OUT" if status is None else "CRASHED"
+                saved["stopped"] = test
             # To pytest, 1 is a failed test, and 5 is none left to run.
             saved["finished"] = status in (0, 1, 5) and bool(saved["outcomes"])
             broken = status is not None and not saved["finished"]
-            if saved["outcomes"]:
+            if saved["outcomes"] or "stopped" in saved:
                 text = json.dumps(saved | _machine(), indent=1)
                 write_atomically(file, f"{text}\n".encode())
         bad = [test for test, outcome in saved["outcomes"].items() if outcome != "PASSED"]

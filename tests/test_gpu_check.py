@@ -76,6 +76,19 @@ def test_the_tests_go_on_from_where_time_ran_out(check, monkeypatch):
     assert "No module named pytest" in said
 
 
+def test_a_test_that_hangs_twice_or_crashes_is_passed_over(check, monkeypatch):
+    hang = f"print('t.py::a ', end='')\n{RUN_OUT_OF_TIME}"
+    monkeypatch.setattr(gpu_check, "TESTS", program(hang))
+    assert check("tests") == (True, "tests: 0 passed, 0 did not, and the rest have not run")
+    assert check("tests")[1].endswith("TIMED OUT t.py::a")
+    monkeypatch.setattr(gpu_check, "TESTS", program("print('t.py::b ', end=''); os._exit(139)"))
+    assert "CRASHED t.py::b" in check("tests")[1]
+    rest = "assert len(sys.argv) == 3; print('t.py::c PASSED')"
+    monkeypatch.setattr(gpu_check, "TESTS", program(rest))
+    said = "tests: 1 passed, 2 did not\n  TIMED OUT t.py::a\n  CRASHED t.py::b"
+    assert check("tests") == (False, said)
+
+
 def test_the_speed_benchmark_needs_its_time_in_one_piece_and_gets_one_try(
     check, monkeypatch, tmp_path
 ):
