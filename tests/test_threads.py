@@ -10,6 +10,11 @@ from small import learner
 from evenhand import StepEnded, _threads, _torch_threads
 from evenhand._threads import Load, usable_cpus
 from evenhand._torch_threads import adjust_threads, most_threads, sharing_cpus
+from evenhand.bench import estimate
+from evenhand.bench.benchmark import Benchmark
+from evenhand.bench.preset import Preset
+from evenhand.config import Runtime
+from evenhand.progress import SILENT
 from evenhand.testing import swatches
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="it stands in for Linux")
@@ -144,3 +149,19 @@ def test_a_training_gives_way_between_its_steps_and_restores_the_setting(machine
 
     learner(tmp_path / "model", tasks=[]).learn(swatches({0: 4, 1: 4}, 0), callbacks=[busy])
     assert (seen[0], set(seen[1:]), machine.threads) == (4, {3}, 4)
+
+
+def test_a_benchmarks_trial_steps_give_way_as_its_runs_will(machine, tmp_path, monkeypatch):
+    seen = []
+
+    def timed_beside_other_work(call, at_least=0):
+        machine.run(1, others=[3])
+        call()
+        seen.append(machine.threads)
+        return 1
+
+    monkeypatch.setattr(estimate, "_seconds", timed_beside_other_work)
+    benchmark = Benchmark.create(Preset.load("demo"), ["er"], [0], {"recipe.image_size": 8})
+    data = benchmark.load(None, SILENT)
+    estimate.seconds_for(benchmark.runs(data, tmp_path, Runtime(device="cpu")), data)
+    assert (set(seen), machine.threads) == ({3}, 4)

@@ -8,6 +8,7 @@ from timeit import timeit
 
 import torch
 
+from evenhand._torch_threads import sharing_cpus
 from evenhand.bench import _remaining
 from evenhand.bench._remaining import FEATURES, Unit, network_of, shared_key
 from evenhand.bench.jobs import _check_jobs, _in_turn, _threads_of_each, devices_for
@@ -48,7 +49,7 @@ def seconds_for(runs: Sequence[Run], data: Mapping[Protocol, TaskData], jobs: in
         return 0.0
     jobs = min(jobs, len(left))
     paces: dict[object, _Pace] = {}
-    with _threads(_threads_of_each(jobs)):
+    with _threads(_threads_of_each(jobs)), sharing_cpus():
         for run in left:
             if network_of(run) not in paces:
                 paces[network_of(run)] = _pace(run, data[run.case.protocol])
