@@ -105,8 +105,8 @@ def as_record(ended: EpochEnded) -> dict[str, Any]:
 @contextmanager
 def progress_bar(progress: Progress, stage: StageStarted) -> Iterator[Callback]:
     """The callback that shows a stage on standard error."""
-    steps = (stage.epochs - stage.epochs_done) * stage.steps_per_epoch
-    with progress.track(f"{stage.role} stage", steps) as advance:
+    steps, done = stage.epochs * stage.steps_per_epoch, stage.epochs_done * stage.steps_per_epoch
+    with progress.track(f"{stage.role} stage", steps, done) as advance:
 
         def show(event: Event) -> None:
             if isinstance(event, StepEnded):

@@ -40,17 +40,17 @@ class Progress:
             print(self.title + text, file=sys.stderr, flush=True)
 
     @contextmanager
-    def track(self, description: str, total: int) -> Iterator[Advance]:
-        """Yield a function to call as each of `total` units of work is done."""
+    def track(self, description: str, total: int, done: int = 0) -> Iterator[Advance]:
+        """Yield a function to call as each of `total` units of work is done, after `done`."""
         description = self.title + description
         if not self.shown or is_follower():
             yield lambda amount=1, note="": None
         elif self.live and sys.stderr.isatty():
             with _live_bar() as bar:
-                row = bar.add_task(description, total=total, note="")
+                row = bar.add_task(description, total=total, completed=done, note="")
                 yield lambda amount=1, note="": bar.update(row, advance=amount, note=note)
         else:
-            yield _Log(description, total)
+            yield _Log(description, total, done)
 
 
 SILENT = Progress(shown=False)
@@ -73,16 +73,18 @@ def _live_bar() -> "rich.progress.Progress":
 
 
 class _Log:
-    def __init__(self, description: str, total: int) -> None:
-        self.description, self.total, self.done = description, total, 0
+    def __init__(self, description: str, total: int, done: int) -> None:
+        self.description, self.total = description, total
+        self.done = self.done_before = done
         self.started = self.printed = time.monotonic()
 
     def __call__(self, amount: int = 1, note: str = "") -> None:
         self.done += amount
         now = time.monotonic()
-        if now - self.printed < LOG_INTERVAL_SECONDS or not self.done:
+        if now - self.printed < LOG_INTERVAL_SECONDS or self.done == self.done_before:
             return
         self.printed = now
-        left = timedelta(seconds=round((now - self.started) * (self.total / self.done - 1)))
+        pace = (now - self.started) / (self.done - self.done_before)
+        left = timedelta(seconds=round(pace * (self.total - self.done)))
         line = f"{self.description} {self.done / self.total:.0%}, {left} left  {note}"
         print(line.rstrip(), file=sys.stderr, flush=True)

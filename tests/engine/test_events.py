@@ -1,9 +1,14 @@
+from itertools import count
+from types import SimpleNamespace
+
 import pytest
 import torch
 from pytest import approx
 from small import learner
 
 from evenhand import EpochEnded, Learner, StageStarted, StepEnded
+from evenhand._events import progress_bar
+from evenhand.progress import Progress
 from evenhand.testing import swatches
 
 SECOND = swatches({2: 10}, 1)
@@ -38,3 +43,11 @@ def test_an_epoch_is_reported_once_it_is_saved_and_not_again(index, tmp_path, mo
         SECOND, callbacks=[events.append]
     )
     assert (events[0].epochs_done, {event.epoch for event in events[1:]}) == (1, {2})
+
+
+def test_a_resumed_stage_counts_its_earlier_epochs_as_done_but_not_as_fast(capsys, monkeypatch):
+    monkeypatch.setattr("evenhand.progress.time", SimpleNamespace(monotonic=count(0, 10).__next__))
+    stage = StageStarted(1, "main", epochs=5, epochs_done=3, steps_per_epoch=2)
+    with progress_bar(Progress(), stage) as show:
+        show(StepEnded(stage, epoch=4, lr=0.1, loss=0.5))
+    assert capsys.readouterr().err == "main stage 70%, 0:00:30 left  epoch 4/5, loss 0.500\n"
