@@ -24,6 +24,7 @@ _SEARCHES = (
     "cifar100-mini-balance-search",
     "cifar100-mini-search",
     "grocery-search",
+    "grocery-slca-search",
     "own-classes-unfreeze",
     "own-classes-validation",
 )

@@ -27,7 +27,7 @@ class SLCA(Method):
     fixed = ("rank",)
     pretrained_recipe = {  # noqa: RUF012
         "unfreeze": "all",
-        "backbone_lr_scale": 0.002,
+        "backbone_lr_scale": 0.0005,
         "layer_decay": 0.7,
         "epochs": 3,
         "min_steps": 20,
