@@ -58,8 +58,8 @@ class Benchmark:
                 "or extend it in a file of your own."
             )
         _require_known([*overrides, *varied], specs)
-        for name, keys in preset.sweeps.items():
-            _require_known(list(flatten(keys)), [Spec.parse(name)])
+        for name, sweep in preset.sweeps.items():
+            _require_known(list(flatten(sweep)), [Spec.parse(name)])
         own_classes = cache(lambda: class_names(open_split(data, "train"), None))
         cases = [
             Case.create(
