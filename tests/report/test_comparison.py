@@ -120,6 +120,26 @@ def test_joint_keeps_every_image_whatever_its_recipe_says():
     assert said in differences(runs)
 
 
+def test_joint_trains_every_task_for_as_long_as_the_first():
+    runs = {
+        spec: [read_json(RESULTS / f"cifar100-mini/{spec}/seed-0/result.json")]
+        for spec in ("er", "joint")
+    }
+    for (run,) in runs.values():
+        run["config"]["recipe"]["first"]["epochs"] = 30
+    said = "These runs differ in epochs: 30 first and then 15 a task in er; 30 a task in joint."
+    assert said in differences(runs)
+
+
+def test_a_method_without_exemplars_has_none_whatever_its_recipe_says():
+    runs = {
+        spec: [read_json(RESULTS / f"cifar100-mini/{spec}/seed-0/result.json")]
+        for spec in ("er", "lwf", "pass")
+    }
+    said = "These runs differ in memory: 200 in all in er; no exemplars in lwf, pass."
+    assert list(differences(runs)) == [said]
+
+
 def test_over_a_frozen_backbone_only_adapters_and_prompts_see_augmentation():
     runs = {
         spec: [read_json(RESULTS / f"own-classes-recent/{spec}/seed-0/result.json")]

@@ -10,7 +10,7 @@ from evenhand.bench.case import Case
 from evenhand.bench.preset import Figure, Paper, Preset, preset_summaries
 from evenhand.bench.results import Result, Results
 from evenhand.config.overrides import flatten
-from evenhand.core.plan import Plan, trains_backbone
+from evenhand.core.plan import Plan, Train, trains_backbone
 from evenhand.errors import SettingsError
 from evenhand.parts.memory import Remember
 from evenhand.strategy import Spec, Strategy
@@ -94,6 +94,9 @@ def _order(run: Result) -> str:
 
 
 def _memory(run: Result) -> str:
+    strategy = _strategy(run)
+    if strategy and not strategy.method.keeps_exemplars:
+        return "no exemplars"
     stages = (stage for plan in _trial_plans(run) for stage in plan)
     if any(isinstance(stage, Remember) and stage.quota is None for stage in stages):
         return "every image"
@@ -116,7 +119,9 @@ def _backbone(run: Result) -> str:
 
 def _epochs(run: Result) -> str:
     recipe = run["config"]["recipe"]
-    later, first = recipe["epochs"], recipe["first"]["epochs"] or recipe["epochs"]
+    first = recipe["first"]["epochs"] or recipe["epochs"]
+    trained = (s for plan in _trial_plans(run)[1:] for s in plan if isinstance(s, Train))
+    later = next((s.schedule.epochs for s in trained if s.role == "main"), recipe["epochs"])
     text = f"{later} a task" if first == later else f"{first} first and then {later} a task"
     return text + (f", with at least {recipe['min_steps']:,} steps" if recipe["min_steps"] else "")
 
@@ -130,11 +135,15 @@ def _augmentation(run: Result) -> str:
 
 def _trial_plans(run: Result) -> list[Plan]:
     """They show what a method does beyond its recipe, such as training adapters."""
+    strategy = _strategy(run)
+    return [strategy.plan(task) for task in strategy._trial_tasks()] if strategy else []
+
+
+def _strategy(run: Result) -> Strategy | None:
     try:
-        strategy = Strategy.restore(run["config"])
+        return Strategy.restore(run["config"])
     except SettingsError:  # a method from a package that is not installed here
-        return []
-    return [strategy.plan(task) for task in strategy._trial_tasks()]
+        return None
 
 
 def _some(cases: list[str]) -> str:
