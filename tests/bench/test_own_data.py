@@ -48,7 +48,9 @@ def test_one_file_and_one_command_compare_methods_over_two_orders(data, tmp_path
     assert er == simplecil
     assert set(er[0][0]) != set(er[1][0])
     assert [sorted(first + second) for first, second in er] == [NAMES] * 2
-    assert list(differences(results)) == []
+    assert list(differences(results)) == [  # and not in class order
+        "These runs differ in memory: 20 a class in er; no exemplars in simplecil."
+    ]
 
     app([*line, "--tensorboard"], standalone_mode=False)  # finished runs get their curves too
     assert "Runs to do" not in capsys.readouterr().err
