@@ -140,7 +140,7 @@ def measured(model: Learner, train: Any, test: Any, seed: int) -> dict[str, floa
 
 
 def images_a_second(model: Learner, images: list[Path]) -> float:
-    model.predict(images[:TIMED])
+    model.predict(images[:8])
     started = time.perf_counter()
     return len(model.predict(images[:TIMED])) / (time.perf_counter() - started)
 
@@ -163,17 +163,17 @@ def by_script(train: Labelled, test: Labelled) -> dict[str, float]:
 
 
 def result_of(choice: str, name: str, given: argparse.Namespace) -> dict[str, float]:
-    file = given.work / f"{choice}-{name}-seed-{given.seed}.json"
+    file = given.work / f"{choice}-{name}-{given.precision}-seed-{given.seed}.json"
     if not file.exists():
         train, test = splits(name, given.sets / name, given.work)
         if choice == "script":
             found = by_script(train, test)
         else:
-            shutil.rmtree(folder := given.work / "model", ignore_errors=True)
+            shutil.rmtree(folder := given.work / choice, ignore_errors=True)
             Learner.create(folder, progress=False, **CHOICES[choice])
-            model = Learner(folder, feature_cache=given.work / "features", progress=False)
+            cache = given.work / "features"
+            model = Learner(folder, precision=given.precision, feature_cache=cache, progress=False)
             found = measured(model, train, test, given.seed)
-            found["images a second"] = images_a_second(model, test[0])
         file.write_text(json.dumps(found, indent=1), encoding="utf-8")
     return json.loads(file.read_text(encoding="utf-8"))
 
@@ -191,6 +191,8 @@ def main() -> None:
     choices = [*CHOICES, "script"]
     parser.add_argument("--choice", nargs="+", choices=choices, default=["default", "script"])
     parser.add_argument("--seed", type=int, default=0, help="of the order of the classes")
+    parser.add_argument("--precision", choices=["auto", "fp32", "bf16"], default="auto")
+    parser.add_argument("--speed", action="store_true", help="time each choice, on an idle machine")
     given = parser.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
@@ -199,6 +201,10 @@ def main() -> None:
         print(f"\n| {choice} | {' | '.join(given.only)} |\n|{'---|' * (len(results) + 1)}")
         for what in results[0]:
             print(f"| {what} |", *(f"{each[what]:.1f} |" for each in results), flush=True)
+        if given.speed and choice != "script":
+            images = splits(given.only[0], given.sets / given.only[0], given.work)[1][0]
+            model = Learner(given.work / choice, precision=given.precision, progress=False)
+            print(f"\n{images_a_second(model, images):.1f} images a second")
 
 
 if __name__ == "__main__":

@@ -50,20 +50,11 @@ def evaluate(
 ) -> Evaluation:
     """`model` must be on PyTorch, for the read-outs that it does not predict by."""
     source, strangers = _apart(source, model.classes, unknown)
-    options, diagnosis = (batch_size, reader.skip_unreadable, reader.progress), None
     frozen = model.manifest.settings["recipe"]["unfreeze"] == 0
-    if diagnose or (frozen and feature_cache):  # both take all the images at once
-        assert model.network is not None
-        images = reader.read(source, model.network.preprocessing)
-        examples = labelled(images, model.classes)
-        if frozen and feature_cache:
-            engine = Engine(hardware, 0, feature_cache, reader.progress)
-            features = engine.with_features(State({MODEL: model.network}), examples).features
-        else:
-            with reader.progress.track("predicting", len(examples)) as advance:
-                features = embed(model.network, images.pixels, hardware, advance, batch_size)
-        assert features is not None
-        examples = replace(examples, features=features.to(hardware.device))
+    cache, diagnosis = feature_cache if frozen else None, None
+    options = (batch_size, reader.skip_unreadable, reader.progress)
+    if diagnose or cache:  # both take all the images at once
+        examples, images = _featured(model, source, reader, hardware, cache, batch_size)
         if diagnose:
             with hardware.without_tf32():
                 diagnosis = diagnosed(model, examples, frozen)
@@ -75,10 +66,36 @@ def evaluate(
     result = replace(result, diagnosis=diagnosis, learned=learned)
     if strangers is None:
         return result
-    theirs = [each.answers[1:3] for each in model.batches(strangers, *options)]
+    if cache:
+        examples, images = _featured(model, strangers, reader, hardware, cache, batch_size)
+        batches = _in_batches(model, examples, images.origins)
+    else:
+        batches = model.batches(strangers, *options)
+    theirs = [each.answers[1:3] for each in batches]
     novelty, rejected = map(np.concatenate, zip(*theirs, strict=True))
     scores = UnknownScores.of(found["novelty"], found["unknown"], novelty, rejected)
     return replace(result, unknown=scores)
+
+
+def _featured(
+    model: SavedClassifier,
+    source: Source,
+    reader: Reader,
+    hardware: Hardware,
+    cache: Checkpoints | None,
+    batch_size: int | None,
+) -> tuple[Examples, Ingested]:
+    assert model.network is not None
+    images = reader.read(source, model.network.preprocessing)
+    examples = labelled(images, [*dict.fromkeys([*model.classes, *images.labels])])
+    if cache:
+        engine = Engine(hardware, 0, cache, reader.progress)
+        features = engine.with_features(State({MODEL: model.network}), examples).features
+    else:
+        with reader.progress.track("predicting", len(examples)) as advance:
+            features = embed(model.network, images.pixels, hardware, advance, batch_size)
+    assert features is not None
+    return replace(examples, features=features.to(hardware.device)), images
 
 
 def _examine(
