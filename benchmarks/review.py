@@ -39,11 +39,11 @@ def answer(review: Review, group: Group) -> int:
     return 1 + len(labels) - count
 
 
-def work(top: Path, scratch: Path) -> list[float]:
+def work(model: Learner, top: Path) -> list[float]:
     """The pile is the test images. The model knows nothing, and then half of the classes by ten."""
     classes = np.random.RandomState(0).permutation(sorted(p.name for p in top.glob("train/*")))
     known = [p for c in classes[: len(classes) // 2] for p in sorted(top.glob(f"train/{c}/*"))[:10]]
-    model, found = Learner.create(scratch / "model", progress=False), []
+    found = []
     with model.review(top / "test") as review:
         for _ in range(2):
             actions = sum(answer(review, group) for group in iter(review.next, None))
@@ -54,23 +54,22 @@ def work(top: Path, scratch: Path) -> list[float]:
     return found
 
 
-def audit(top: Path, scratch: Path, seeds: int = 3) -> list[float]:
+def audit(model: Learner, top: Path, seeds: int = 3) -> list[float]:
     """Labels are swapped at random, and then for the class that the image looks like most."""
-    model, found = Learner.create(scratch / "model", progress=False), []
     model.learn(top / "train")
-    images = sorted(model.audit().suspects, key=lambda image: image.id)
+    images, found = sorted(model.audit(top / "train").suspects, key=lambda image: image.id), []
     for likeliest in False, True:
         shares = []
         for seed in range(seeds):
-            random, moves = np.random.default_rng(seed), dict[str, list[str]]()
-            for row in random.choice(len(images), round(SWAPPED * len(images)), replace=False):
-                image = images[row]
-                other = random.choice([name for name in model.classes if name != image.label])
-                moves.setdefault(image.looks_like if likeliest else other, []).append(image.id)
-            for name, ids in moves.items():
-                model.relabel(ids, name)
+            random = np.random.default_rng(seed)
+            rows = random.choice(len(images), round(SWAPPED * len(images)), replace=False)
+            swapped = [images[row] for row in rows]
+            others = ([name for name in model.classes if name != each.label] for each in swapped)
+            names = [str(random.choice(each)) for each in others]
+            names = [each.looks_like for each in swapped] if likeliest else names
+            model.learn(([each.path for each in swapped], names), relabel=True)
             worst = {each.id for each in model.audit().suspects[: round(WORST * len(images))]}
-            shares.append(100 * mean(id_ in worst for ids in moves.values() for id_ in ids))
+            shares.append(100 * mean(each.id in worst for each in swapped))
             model.rollback(to=1)
         found.append(mean(shares))
     return found
@@ -119,6 +118,8 @@ def main() -> None:
     parser.add_argument("what", choices=["work", "audit", "speed"])
     parser.add_argument("sets", nargs="*", type=Path)
     parser.add_argument("--backbone")
+    parser.add_argument("--precision", choices=["auto", "fp32", "bf16"], default="auto")
+    parser.add_argument("--features", type=Path, help="a feature cache, such as domains.py's")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     if given.what == "speed":
@@ -127,7 +128,10 @@ def main() -> None:
     print("no class known, half known" if given.what == "work" else "at random, for the likeliest")
     for top in given.sets:
         with tempfile.TemporaryDirectory() as scratch:
-            found = (work if given.what == "work" else audit)(top, Path(scratch))
+            model = Learner(
+                scratch, precision=given.precision, feature_cache=given.features, progress=False
+            )
+            found = (work if given.what == "work" else audit)(model, top)
         print(f"{top.name}: {found[0]:.1f}, {found[1]:.1f}", flush=True)
     return None
 

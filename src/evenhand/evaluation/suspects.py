@@ -7,7 +7,6 @@ own scores would not do, since it has fitted the labels in question.
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from math import sqrt
 from typing import NamedTuple
 
 import torch
@@ -26,7 +25,7 @@ FEWEST = 4  # images of a class, for it to be judged
 TRAILS, DEVIATIONS = 0.5, 3.0
 COMPARED = 128  # images of each class of a pair
 ALIKE = 0.6  # the share of a pair's images that must be taken for one of the two
-SURELY_APART, HARDLY_APART = 0.7, 0.65  # AUROCs between two classes, of few and of many images
+APART = 0.65  # the AUROC between two classes, where two halves of one have 0.5 or less
 NAMED = 5
 
 
@@ -57,9 +56,8 @@ def label_doubts(rows: Examples, fit: Discriminant, wanted: Tensor) -> Doubts:
     if not judged.any():
         return Doubts(margin, looks_like, judged)
     low, middle = margin[judged].quantile(torch.tensor([0.25, 0.5]))
-    limit = min(
-        -TRAILS, float(middle - DEVIATIONS * (middle - low) / 0.6745)
-    )  # a normal's quartile
+    deviation = (middle - low) / 0.6745  # a normal's quartile
+    limit = min(-TRAILS, float(middle - DEVIATIONS * deviation))
     return Doubts(margin, looks_like, judged & (margin < limit))
 
 
@@ -122,8 +120,6 @@ def _inseparable(rows: Examples, fit: Discriminant, labels: Tensor) -> Iterator[
         distances = fit.held_out(rows, torch.arange(len(rows)), wanted).distances
         leads, first = distances[:, pair[1]] - distances[:, pair[0]], rows.labels[wanted] == pair[0]
         auroc = (leads[first, None] > leads[~first]).float().mean()
-        by_chance = sqrt((len(wanted) + 1) / (12 * first.sum() * (~first).sum()))  # its deviation
         alike = torch.isin(distances.where(fit.present, torch.inf).argmin(dim=1), pair)
-        limit = min(SURELY_APART, max(HARDLY_APART, 0.5 + 3 * by_chance))
-        if auroc < limit and alike.float().mean() >= ALIKE:
+        if auroc < APART and alike.float().mean() >= ALIKE:
             yield frozenset(pair.tolist())

@@ -50,9 +50,7 @@ class Estimate(PerClassModule):
 
     kind = "estimate"
 
-    answers: (
-        Tensor  # a row for each image: its class, the answer, its id, and the size of its burst
-    )
+    answers: Tensor  # for each image: its class, the answer, its id, and the size of its burst
 
     def __init__(self, width: int = 0) -> None:
         super().__init__()

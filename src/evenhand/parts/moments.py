@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-ROWS_AT_ONCE, COLUMNS_AT_ONCE = 2048, 384
+ROWS_AT_ONCE = 4096
 
 
 class Moments(NamedTuple):
@@ -30,11 +30,9 @@ class Moments(NamedTuple):
             sums.index_add_(0, own, inputs(rows))
         means = sums / counts.clamp(min=1)
         for rows, own in chunks:
-            deviations = inputs(rows) - means[own]
-            for start in range(0, width, COLUMNS_AT_ONCE):  # the upper half, for half the work
-                block = slice(start, start + COLUMNS_AT_ONCE)
-                scatter[block, start:].addmm_(deviations[:, block].T, deviations[:, start:])
-        return cls(counts, means, scatter.triu_().add_(scatter.triu(1).T))
+            deviations = (inputs(rows) - means[own]).numpy(force=True)
+            scatter += torch.from_numpy(deviations.T @ deviations)  # NumPy computes half of it
+        return cls(counts, means, scatter)
 
     def merged(self, other: "Moments") -> "Moments":
         """Those of both sets of images (Chan, Golub and LeVeque, 1979)."""

@@ -95,8 +95,9 @@ class Distances:
         )
 
         sketch = _sketch(width)
-        parts = (at_length(fit.norm, some)[:, :width] for some in rows.features.split(AT_ONCE))
-        self.last = replace(rows, features=torch.cat([part @ sketch for part in parts]))
+        self.last = replace(rows, features=(last := torch.empty(len(rows), sketch.shape[1])))
+        for some, into in zip(rows.features.split(AT_ONCE), last.split(AT_ONCE), strict=True):
+            torch.mm(at_length(fit.norm, some)[:, :width], sketch, out=into)
         self.last_fit = Discriminant.of(self.last, network.n_classes, norm=None)
         whitening = self.last_fit.unwhitened(torch.eye(sketch.shape[1]))
         module.within, module.within_means = sketch @ whitening.T, self.last_fit.means

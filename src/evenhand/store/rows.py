@@ -14,6 +14,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
+from safetensors.torch import load_file
 from torch import Tensor
 
 from evenhand.core.image_table import ROLES, ImageTable
@@ -23,7 +24,7 @@ from evenhand.data.pixels import Chain, Subset
 from evenhand.store.folder import ModelFolder
 from evenhand.store.manifest import StoredColumn, StoredImages
 from evenhand.store.pixel_files import PixelFile, PixelWriter, Place
-from evenhand.store.tensors import decode, encode
+from evenhand.store.tensors import encode
 
 FOLDER = "rows"
 VERSION = "since version"
@@ -129,7 +130,8 @@ def _open(folder: ModelFolder, name: str, column: StoredColumn) -> Chain:
 
 
 def read_values(folder: ModelFolder, file: str) -> Tensor:
-    return decode(folder.read_file(file))["values"]
+    """Mapped from the file, which a large model would otherwise hold three times over."""
+    return load_file(folder.checked_path(file))["values"]
 
 
 class _TensorWriter:

@@ -36,6 +36,7 @@ def uncalibrate(state: State) -> None:
 def _by_cross_validation(state: State, estimate: Estimate, held: HeldOut, rate: float) -> None:
     network, device, images = state.model, state.model.mean.device, held.sample[held.rows]
     assert images.features is not None
+    network.attach(Distances(network, held.sample, held.discriminant).by_held_out(held, rate))
     features, raw = images.features.to(device).float(), {"cnn": held.logits}
     if nearest := network.get(NearestMean):
         raw[nearest.kind] = _by_nearest_mean(held, nearest.means.shape[1])
@@ -47,15 +48,18 @@ def _by_cross_validation(state: State, estimate: Estimate, held: HeldOut, rate: 
     estimate.answers = torch.column_stack(
         [held.labels, answers, images.ids, bursts.bincount()[bursts]]
     )
-    network.attach(Distances(network, held.sample, held.discriminant).by_held_out(held, rate))
 
 
 def _by_nearest_mean(held: HeldOut, width: int) -> Tensor:
     assert held.sample.features is not None
-    units = F.normalize(held.sample.features[:, :width].float())
+    units = held.sample.features[:, :width].to(torch.float32, copy=True)
+    F.normalize(units, out=units)
     classes = torch.zeros(held.logits.shape[1], width).index_add_(0, held.sample.labels, units)
-    bursts = torch.zeros_like(units).index_add_(0, held.bursts, units)
-    asked, rest = units[held.rows], classes[held.labels] - bursts[held.bursts[held.rows]]
+    numbers, which = held.bursts[held.rows].unique(return_inverse=True)
+    members = torch.isin(held.bursts, numbers)
+    bursts = torch.zeros(len(numbers), width)
+    bursts.index_add_(0, torch.searchsorted(numbers, held.bursts[members]), units[members])
+    asked, rest = units[held.rows], classes[held.labels] - bursts[which]
     own = F.cosine_similarity(asked, rest)[:, None]
     return COSINE_SCALE * (asked @ F.normalize(classes).T).scatter_(1, held.labels[:, None], own)
 

@@ -39,6 +39,8 @@ def report(
         names, origins = admitted.given.names, admitted.given.origins
         update = with_suspects(update, images.fresh, *_fitted(draft, images.fresh), names, origins)
         warn_of_suspects(update)
+    if estimate := draft.state.statistics.get_module(Estimate):
+        estimate.held_out = None  # with its copy of every row
     return update
 
 
