@@ -1,21 +1,32 @@
 """Small models, tasks and folders of photos."""
 
+import io
+import json
 import re
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import replace
 
 import numpy as np
 import torch
 from PIL import Image
 
-from evenhand import Learner
-from evenhand.config import Preprocessing, Recipe
-from evenhand.core import MODEL, Batch, EditContext, State, Task
-from evenhand.data.examples import Examples
+from evenhand import Learner, ModelError
+from evenhand.cli.app import app
 from evenhand.data.ids import picture_id, shown_id
 from evenhand.engine import Engine, Hardware
-from evenhand.nets.backbone import Backbone
-from evenhand.nets.network import Network, Outputs
+from evenhand.extend import (
+    MODEL,
+    Backbone,
+    Batch,
+    EditContext,
+    Examples,
+    Network,
+    Outputs,
+    Preprocessing,
+    Recipe,
+    State,
+    Task,
+)
 from evenhand.store.folder import ModelFolder
 from evenhand.store.states import load_state
 from evenhand.testing import RECIPE, swatches
@@ -119,6 +130,22 @@ def run_task(strategy, state, data):
 def state_of(model, version=None):
     folder = ModelFolder(model.path)
     return load_state(folder, folder.manifest(version).contents)
+
+
+def damage(path):
+    """The lines in which `evenhand info --verify` names a damaged file."""
+    try:
+        with redirect_stdout(io.StringIO()):
+            app(["info", str(path), "--verify"], standalone_mode=False)
+    except ModelError as error:
+        return str(error).splitlines()
+    return []
+
+
+def contents(path, version=None):
+    """What the manifest of a version that was never rewritten lists."""
+    version = version or Learner(path).version
+    return json.loads((path / "versions" / f"{version}.json").read_bytes())["contents"]
 
 
 LOOKS = np.random.default_rng(99).normal(size=(12, 8, 8, 3))

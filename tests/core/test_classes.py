@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 from small import examples, learner, network
 
 from evenhand import DataError, SettingsError
-from evenhand.core import MODEL, State
 from evenhand.core.class_table import ClassTable
 from evenhand.core.image_table import ImageTable
-from evenhand.extend import ClassMap, CosineHead, LinearHead
+from evenhand.extend import MODEL, ClassMap, CosineHead, LinearHead, State
 from evenhand.testing import swatches
 
 TABLE = ClassTable().add(["a", "b"]).end_task().add(["c", "d"]).end_task()

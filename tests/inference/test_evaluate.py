@@ -2,11 +2,12 @@ import warnings
 
 import numpy as np
 import pytest
+import torch
 from pytest import approx
 from sklearn.metrics import roc_auc_score
-from small import bursts, learner, stills
+from small import Pixels, bursts, learner, stills
 
-from evenhand import EvenhandWarning
+from evenhand import EvenhandWarning, Learner
 from evenhand.testing import swatches
 
 
@@ -43,6 +44,21 @@ def test_its_figures_are_those_of_the_predictions(model, options):
     assert result.unknown.auroc == approx(roc_auc_score([0] * 60 + [1] * 40, novelty), abs=1e-3)
     assert result.unknown.known_rejected == approx(100 * np.mean([e.unknown for e in known]))
     assert result.unknown.unknown_rejected == approx(100 * np.mean([e.unknown for e in others]))
+
+
+def test_a_feature_cache_serves_the_unknown_images_too(model, tmp_path):
+    data, seen = bursts(range(5), 1, count=20, length=1, light=9), []
+    cached = Learner(model.path, feature_cache=tmp_path / "cache", progress=False)
+    cached.evaluate(data, unknown=True)
+
+    def count(module, inputs):
+        seen.extend(inputs[0] if isinstance(module, Pixels) else ())
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(count):
+        found = cached.evaluate(data, unknown=True).unknown
+        assert not seen
+        assert found.auroc == approx(model.evaluate(data, unknown=True).unknown.auroc)
+    assert len(seen) == 100
 
 
 def test_it_says_when_its_images_were_learned_and_still_counts_them(model):

@@ -11,7 +11,6 @@ from tiny_methods import settings_for
 
 from evenhand import DataError, EvenhandWarning, Learner
 from evenhand.methods import METHODS
-from evenhand.store.folder import ModelFolder
 from evenhand.testing import swatches
 
 PROBE = stills(range(4), 9, count=3)
@@ -38,11 +37,11 @@ def model(create):
 
 
 def test_a_new_name_changes_nothing_else(model):
-    before, files = probabilities(model), ModelFolder(model.path).manifest().contents.files()
+    before, files = probabilities(model), set(model.path.rglob("*"))
     assert model.rename("c01", " c01b ").version == 2
     assert model.classes == ["c00", "c01b", "c02", "c03"]
     assert (probabilities(model) == before).all()
-    assert ModelFolder(model.path).manifest().contents.files() == files
+    assert set(model.path.rglob("*")) ^ files == {model.path / "versions" / "2.json"}
     assert model.info().history[-1].change == "rename c01 to c01b"
     assert model.learn(renamed(stills([1], 1), {"c01": "c01b"})).new_classes == ()
     assert (model.rollback(to=1), model.classes[1]) == (1, "c01")
@@ -81,7 +80,7 @@ def test_a_former_name_points_to_the_present_one(model):
 def test_a_mistake_changes_nothing(model, mistake, message):
     with pytest.raises(DataError, match=message):
         mistake(model)
-    assert ModelFolder(model.path).versions() == [0, 1]
+    assert len(model.info().history) == 1
 
 
 # 90 images a class overflow the kept features, so that some lie in running sums alone.

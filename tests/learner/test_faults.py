@@ -9,10 +9,9 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from small import stills
+from small import damage, stills
 
 from evenhand import DataError, Learner, ModelError
-from evenhand.store.folder import ModelFolder
 
 FIRST, PROBE = stills([0, 1], 0, count=4), stills(range(3), 9, count=1)[0]
 VERBS = {
@@ -94,7 +93,7 @@ def test_it_is_always_the_old_model_or_the_new_and_the_same_command_finishes(ver
         with watching(fail), pytest.raises((ModelError, OSError), match="No space left"):
             run(root)
         assert seen(root / "m") in states
-        assert ModelFolder(root / "m").damage() == []
+        assert damage(root / "m") == []
         with suppress(DataError), warnings.catch_warnings(action="ignore"):
             run(root)  # an erase that had all but ended finds nothing, since it leaves no mark
         assert (seen(root / "m"), files(root)) == (states[1], files(after))
@@ -107,7 +106,7 @@ def test_a_reader_that_is_overtaken_answers_from_one_whole_version(verb, reader,
     def read(path):
         model = Learner(path, progress=False)
         if reader == "info":
-            return model.info().classes, ModelFolder(path).damage()
+            return model.info().classes, damage(path)
         return model.predict(PROBE, top=3) if reader == "predict" else model.images()
 
     VERBS[verb](Learner(shutil.copytree(start, tmp_path / "after") / "m"))

@@ -9,7 +9,7 @@ import pytest
 import torch.nn.functional as F
 from PIL import Image
 from pytest import approx
-from small import answers, bursts, id_of, learner, state_of, stills
+from small import answers, bursts, damage, id_of, learner, state_of, stills
 from traces import everything_in, traces_of
 
 from evenhand import DataError, EvenhandWarning, Learner, ModelError, SettingsError
@@ -415,7 +415,7 @@ def test_every_verb_works_on_format_1(name, tmp_path):
     assert [each.label for each in model.predict(PROBE[0])] == [each.label for each in before]
     assert model.images() == [each for each in held if each.id != gone]
     assert model.prune(keep=1).kept == (2, 6)
-    assert ModelFolder(model.path).damage() == []
+    assert damage(model.path) == []
 
 
 @pytest.mark.parametrize(

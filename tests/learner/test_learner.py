@@ -5,11 +5,10 @@ import unicodedata
 import numpy as np
 import pytest
 import torch
-from small import QUICK, learner, photos, state_of, stills
+from small import QUICK, contents, learner, photos, state_of, stills
 from tiny_backbones import save_timm
 
 from evenhand import DataError, DivergenceError, EvenhandWarning, Learner, ModelError, SettingsError
-from evenhand.store.folder import ModelFolder
 from evenhand.testing import swatches
 
 pytestmark = pytest.mark.usefixtures("shallow")
@@ -158,8 +157,8 @@ def test_a_frozen_backbone_sees_each_image_once_and_is_stored_once(tmp_path, met
     with torch.nn.modules.module.register_module_forward_pre_hook(count):
         model.learn(swatches({2: 31}, 0))
     assert sum(seen) - 31 in (0, 1, 2)  # rebuilding a backbone tries it on a blank image
-    versions = [ModelFolder(model.path).manifest(n).contents.networks["model"] for n in (1, 2)]
-    assert versions[0].files[0] == versions[1].files[0]
+    versions = [contents(model.path, n)["networks"]["model"] for n in (1, 2)]
+    assert versions[0]["files"][0] == versions[1]["files"][0]
     assert model.info().holds_images == (method in ("neca", "lda"))
     assert model.evaluate(swatches({0: 5, 1: 5, 2: 5}, 8)).accuracy > 90
 
@@ -177,7 +176,7 @@ def test_a_backbone_can_be_unfrozen_and_frozen_again(tmp_path):
     backbones = []
     for number, unfreeze in enumerate([0, 1, 0]):
         model.learn(swatches({number: 10}, 0), settings={"recipe.unfreeze": unfreeze})
-        backbones.append(ModelFolder(model.path).manifest().contents.networks["model"].files[0])
+        backbones.append(contents(model.path)["networks"]["model"]["files"][0])
     assert backbones[0] != backbones[1] == backbones[2]
     state = state_of(model)
     fresh = state.model.backbone(state.model.normalise(state.memory.loaded().pixels))[0]

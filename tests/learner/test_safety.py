@@ -10,10 +10,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from small import learner, stills
+from filelock import FileLock
+from small import contents, damage, learner, stills
 
 from evenhand import EpochEnded, EvenhandWarning, Learner, ModelError
-from evenhand.store.folder import ModelFolder
 from evenhand.testing import swatches
 
 pytestmark = pytest.mark.usefixtures("shallow")
@@ -92,8 +92,8 @@ def test_after_a_kill_the_same_command_ends_as_an_unbroken_one(kind, seed, tmp_p
     whole = Learner.load(after if survivor.version > last else before, device="cpu", progress=False)
     assert survivor.predict(PROBE) == whole.predict(PROBE)
     update(path)
-    assert ModelFolder(path).damage() == []
-    assert ModelFolder(path).manifest().contents == ModelFolder(after).manifest().contents
+    assert damage(path) == []
+    assert contents(path) == contents(after)
     assert (survivor.version, files(path)) == (last + 1, files(after))
     assert not (path / ".pending").exists()
 
@@ -111,26 +111,26 @@ def test_after_a_full_disk_it_does_too(models, writes, tmp_path, monkeypatch):
         patch.setattr(os, "fsync", fsync)
         with pytest.raises(ModelError, match=r"No space left.*intact"):
             update(path)
-    ModelFolder(path).verify()
+    assert damage(path) == []
     update(path)
-    assert ModelFolder(path).manifest().contents == ModelFolder(after).manifest().contents
+    assert contents(path) == contents(after)
 
 
 def test_a_second_writer_is_refused_and_a_reader_is_not(models, tmp_path):
     path = shutil.copytree(models[1], tmp_path / "m")
-    with ModelFolder(path).writing():
+    with FileLock(path / ".lock"):
         for change in (update, lambda path: Learner(path).rollback()):
             with pytest.raises(ModelError, match="Another process is writing"):
                 change(path)
         assert len(Learner.load(path).predict(PROBE)) == 4
 
 
-@pytest.mark.parametrize("damage", [lambda b: b[: len(b) // 2], lambda b: b[:-2] + b"!!", None])
-def test_every_damaged_file_is_named(models, damage, tmp_path):
+@pytest.mark.parametrize("spoil", [lambda b: b[: len(b) // 2], lambda b: b[:-2] + b"!!", None])
+def test_every_damaged_file_is_named(models, spoil, tmp_path):
     path = shutil.copytree(models[0], tmp_path / "m")
     for file in [file for file in path.rglob("[!.]*.*") if file.name != "0.json"]:
         content = file.read_bytes()
-        file.write_bytes(damage(content)) if damage else file.unlink()
+        file.write_bytes(spoil(content)) if spoil else file.unlink()
         with pytest.raises(ModelError, match=f"{file.name} is damaged"):
             update(path)
         file.write_bytes(content)
@@ -155,18 +155,18 @@ def test_a_lost_pointer_is_made_again_by_rollback(models, tmp_path):
     path = shutil.copytree(models[1], tmp_path / "m")
     (path / "current.json").unlink()
     Learner(path).rollback(to=2)
-    assert ModelFolder(path).versions() == [0, 1, 2]
-    assert ModelFolder(path).manifest() == ModelFolder(models[1]).manifest()
+    assert Learner(path).info().history == Learner(models[1]).info().history
+    assert contents(path) == contents(models[1])
 
 
 def test_changed_line_ends_are_no_damage(models, tmp_path):
     path = shutil.copytree(models[1], tmp_path / "m")
     for file in path.rglob("*.json"):
         file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
-    assert ModelFolder(path).damage() == []
+    assert damage(path) == []
     for folder in ("tensors", "pixels"):
         min(path.glob(f"{folder}/*")).unlink()
-    assert len(ModelFolder(path).damage()) == 2
+    assert len(damage(path)) == 2
 
 
 def stop(event):
@@ -184,14 +184,13 @@ def test_checkpoints_stay_while_they_can_be_resumed_and_no_longer(models, tmp_pa
     assert not (model.path / ".pending").exists()
 
 
-def test_what_a_kill_left_after_the_commit_goes_with_the_next_command(
-    models, tmp_path, monkeypatch
-):
+def test_what_a_kill_left_after_the_commit_goes_with_the_next_command(models, tmp_path):
     path = shutil.copytree(models[0], tmp_path / "m")
-    with monkeypatch.context() as patch:
-        patch.setattr(ModelFolder, "tidy", lambda *_, **__: None)
-        update(path)
-    assert (path / ".pending").exists()
+    with pytest.raises(KeyboardInterrupt):
+        Learner(path, progress=False).learn(UPDATE, callbacks=[stop])
+    left = shutil.copytree(path / ".pending", tmp_path / "left")
+    update(path)
+    left.rename(path / ".pending")
     assert update(path).status == "unchanged"
     assert not (path / ".pending").exists()
 
@@ -225,3 +224,12 @@ def test_a_passing_read_error_is_not_called_damage(create, monkeypatch):
     monkeypatch.setattr(Path, "read_bytes", failing)
     with pytest.raises(ModelError, match=r"^Cannot read .*Too many open files. Mend that"):
         model.remove("c00")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_folder_whose_name_is_not_utf8_will_do(create):
+    (model := create(os.fsdecode(b"caf\xe9"))).learn(stills([0, 1], 0))
+    cached = Learner(model.path, feature_cache=model.path / "cache", progress=False)
+    assert cached.learn(stills([2], 1)).old_after == 100
+    assert model.picture(first := model.images()[0].id).size == (8, 8)
+    assert (model.erase(first).images, [*model.path.glob("cache/*.safetensors")]) == (1, [])

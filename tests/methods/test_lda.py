@@ -6,8 +6,7 @@ import torch.nn.functional as F
 from pytest import approx
 from small import Features, examples, run_task
 
-from evenhand.core import MODEL, State
-from evenhand.nets.network import Network
+from evenhand.extend import MODEL, Network, State
 from evenhand.parts.discriminant import Discriminant
 from evenhand.parts.moments import Moments
 from evenhand.parts.temperature import fit_temperature

@@ -7,13 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from small import answers, state_of
+from small import answers, damage, state_of
 
-from evenhand import EvenhandWarning, Learner, ModelError
+from evenhand import MAX_MANIFEST_BYTES, EvenhandWarning, Learner, ModelError
 from evenhand.bench import table
 from evenhand.bench.results import read_json
-from evenhand.limits import MAX_MANIFEST_BYTES
-from evenhand.store.folder import ModelFolder
 from evenhand.store.manifest import FORMAT
 from evenhand.testing import swatches
 
@@ -45,7 +43,7 @@ def test_a_saved_model_opens_whole(saved, tmp_path):
     assert model.images() == before
     assert model.predict(swatches({0: 1, 1: 1, 2: 1}, seed=9)[0], top=3) == found
     assert model.rollback(to=1) == 1
-    assert ModelFolder(model.path).damage() == []
+    assert damage(model.path) == []
 
 
 def test_an_older_default_model_knows_its_images_and_gives_them_up(tmp_path):

@@ -89,7 +89,7 @@ def note_caches(model: Path, caches: Iterable[Checkpoints]) -> None:
 
 def _is_checkpoint(path: Path) -> bool:
     try:
-        with safe_open(path, "pt") as file:
+        with safe_open(path, "pt", backend="pread") as file:
             return {"progress", "checksum"} <= set(file.keys())
     except (OSError, SafetensorError):
         return False

@@ -3,9 +3,10 @@
 import io
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ class PixelFile:
         images = np.empty((len(rows), *self.shape), np.uint8)
         if len(rows):
             per_group = self._metadata.row_group(0).num_rows
-            with pq.ParquetFile(self.folder.file_path(self.name), metadata=self._metadata) as file:
+            with _opened(self.folder.file_path(self.name), self._metadata) as file:
                 for group, positions in positions_by_key(rows // per_group):
                     cells = file.read_row_group(group, ["png"], use_threads=False)["png"]
                     for at, row in zip(positions.tolist(), rows[positions].tolist(), strict=True):
@@ -55,7 +56,8 @@ class PixelFile:
 
     @cached_property
     def _metadata(self) -> Any:
-        return pq.read_metadata(self.folder.checked_path(self.name))
+        with _opened(self.folder.checked_path(self.name)) as file:
+            return file.metadata
 
 
 class PixelWriter:
@@ -120,7 +122,7 @@ class PixelWriter:
         """The images of every version, since one that was rolled back may come again."""
         found: dict[int, Place] = {}
         for path in sorted((self.folder.path / FOLDER).glob("*.parquet")):
-            with suppress(OSError, pa.ArrowException, KeyError), pq.ParquetFile(path) as file:
+            with suppress(OSError, pa.ArrowException, KeyError), _opened(path) as file:
                 ids = file.read(["id"], use_threads=False)["id"].to_pylist()
                 self.counts[name := f"{FOLDER}/{path.name}"] = len(ids)
                 found |= {key: (name, row) for row, key in enumerate(ids)}
@@ -132,6 +134,12 @@ def copy_rows(folder: ModelFolder, name: str, kept: NDArray[np.bool_]) -> str:
     file = pq.ParquetFile(pa.BufferReader(folder.read_file(name)))
     per_group = file.metadata.row_group(0).num_rows
     return _write(folder, file.read(use_threads=False).filter(kept).combine_chunks(), per_group)
+
+
+@contextmanager
+def _opened(path: Path, metadata: Any = None) -> Iterator[Any]:
+    with path.open("rb") as file:  # pyarrow itself opens only a path that is valid UTF-8
+        yield pq.ParquetFile(file, metadata=metadata, pre_buffer=False)
 
 
 def _write(folder: ModelFolder, table: Any, per_group: int) -> str:

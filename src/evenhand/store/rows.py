@@ -130,8 +130,8 @@ def _open(folder: ModelFolder, name: str, column: StoredColumn) -> Chain:
 
 
 def read_values(folder: ModelFolder, file: str) -> Tensor:
-    """Mapped from the file, which a large model would otherwise hold three times over."""
-    return load_file(folder.checked_path(file))["values"]
+    """By `pread`, which holds one copy, and unlike `mmap` takes any path."""
+    return load_file(folder.checked_path(file), backend="pread")["values"]
 
 
 class _TensorWriter:

@@ -89,9 +89,9 @@ def _outline(tensors: Mapping[str, Tensor]) -> dict[str, object]:
 def _load(folder: ModelFolder, stored: StoredExamples) -> Examples:
     groups = []
     for name in stored.files:
-        with safe_open(path := str(folder.checked_path(name)), "pt") as file:
+        with safe_open(path := str(folder.checked_path(name)), "pt", backend="pread") as file:
             names = set(file.keys())
-            fields = {key: file.get_tensor(key).clone() for key in names - {"pixels"}}
+            fields = {key: file.get_tensor(key) for key in names - {"pixels"}}
             shape = file.get_slice("pixels").get_shape() if "pixels" in names else None
         groups.append(Examples(**fields, pixels=shape and _Pixels(path, shape)))
     return Examples.join(groups)
@@ -108,5 +108,5 @@ class _Pixels:
     def __getitem__(self, rows: Tensor, /) -> Tensor:
         if not len(rows):  # asked for its shape
             return torch.empty(0, *self.shape[1:], dtype=torch.uint8)
-        with safe_open(self.path, "pt") as file:
+        with safe_open(self.path, "pt", backend="pread") as file:
             return file.get_tensor("pixels")[rows]
