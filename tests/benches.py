@@ -5,6 +5,8 @@ import json
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from tiny_methods import tiny
+
 from evenhand.cli.app import app
 
 RESULTS = Path(__file__).parents[1] / "results"
@@ -30,9 +32,10 @@ def evenhand(*words, **settings):
 
 
 def bench(out, methods="neca", *words, preset="demo", **settings):
-    """The first method's result at seed 0."""
+    """The first method's result at seed 0. The test needs the fixture `own_registry`."""
     flags = [f"--method={name}" for name in methods.split()]
-    given = SMALL | {key.replace("__", "."): value for key, value in settings.items()}
+    given = SMALL | (tiny() if preset == "demo" else {})
+    given |= {key.replace("__", "."): value for key, value in settings.items()}
     evenhand("bench", preset, "--out", out, "--device=cpu", *flags, *words, **given)
     return result(out, methods.split()[0])
 

@@ -1,6 +1,5 @@
 import json
 import shutil
-from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 
@@ -10,11 +9,11 @@ from benches import bench, result, save
 from pytest import approx
 from small import photos
 from tiny_backbones import save_transformers
+from tiny_methods import tiny
 
-from evenhand import DataError, SettingsError, register
-from evenhand.extend import GradientRule, Plugin, rewrite_main
+from evenhand import DataError, SettingsError
 
-pytestmark = pytest.mark.usefixtures("shallow")
+pytestmark = pytest.mark.usefixtures("own_registry")
 FASHION = {"protocol.dataset": "fashion-mnist-sample", "protocol.order": "natural"}
 
 
@@ -24,33 +23,6 @@ def weights(out, spec):
 
 def epochs(out, spec):
     return (out / spec / "seed-0" / "epochs.jsonl").read_text()
-
-
-@pytest.fixture
-def steps(own_registry):
-    """Grows by one with each step of a method `+counted`, and interrupts at `steps.limit`."""
-
-    class Steps(list):
-        limit = None
-
-    taken = Steps()
-
-    @dataclass(frozen=True)
-    class Count(GradientRule):
-        def __call__(self, backward, network):
-            if len(taken) == taken.limit:
-                raise KeyboardInterrupt
-            taken.append(None)
-            return backward()
-
-    @register
-    class Counted(Plugin):
-        name = "counted"
-
-        def rewrite(self, plan, task):
-            return rewrite_main(plan, lambda main: main.but(gradient=Count()))
-
-    return taken
 
 
 @pytest.mark.slow
@@ -120,8 +92,8 @@ def test_methods_that_differ_only_in_prediction_share_every_task(tmp_path, steps
 
 @pytest.mark.slow
 def test_runs_side_by_side_end_as_one_after_another(tmp_path):
-    for jobs in (1, 2):  # a job's process has the real resnet14, so this is another network
-        bench(tmp_path / str(jobs), "er neca", f"--jobs={jobs}", recipe__backbone="resnet32")
+    for jobs in (1, 2):  # a job's process knows no backbone that a test registers
+        bench(tmp_path / str(jobs), "er neca", f"--jobs={jobs}", recipe__backbone="resnet14")
     for spec in ("er", "neca"):
         assert weights(tmp_path / "1", spec) == weights(tmp_path / "2", spec)
     with pytest.raises(SettingsError, match="Bad --jobs 0"):
@@ -144,7 +116,7 @@ def test_other_settings_are_never_mixed_in(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("preset", ["neca-cifar100-10", "neca-vit-m", "neca-vit-b"])
 def test_each_family_of_networks_takes_real_steps(tmp_path, preset):
-    changes = FASHION | {"recipe.min_steps": 0, "recipe.epochs": 1, "recipe.batch_size": 4}
+    changes = FASHION | {"recipe.min_steps": 0, "recipe.epochs": 1, "recipe.batch_size": 2}
     changes |= {"protocol.classes": 2, "protocol.train_per_class": 2, "protocol.test_per_class": 1}
     if preset == "neca-vit-b":  # the same architecture, narrower
         save_transformers(tmp_path / "vit", "vit")
@@ -163,7 +135,7 @@ def imagenet(tmp_path):
 
 
 def on_imagenet(data, **changes):
-    changes |= {"recipe.backbone": "resnet14", "recipe.epochs": 1, "protocol.order": "natural"}
+    changes |= tiny() | {"recipe.epochs": 1, "protocol.order": "natural"}
     flags = ["--seed=0", *(["--data", data] if data else [])]
     out = data.with_name("out") if data else "unused"
     return bench(out, "neca", *flags, preset="neca-imagenet100", **changes)

@@ -1,25 +1,24 @@
 """A preset under a user's changes: the runs that it stands for, all checked before the first."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from evenhand.bench.case import Case
-from evenhand.bench.jobs import side_by_side
 from evenhand.bench.own_data import OWN, open_split
 from evenhand.bench.preset import Preset
 from evenhand.bench.protocol import Protocol, TaskData
-from evenhand.bench.results import Result, require_same_settings
+from evenhand.bench.results import require_same_settings
 from evenhand.bench.run import Run
-from evenhand.bench.shared import sharing
 from evenhand.config import Runtime
 from evenhand.config.overrides import Overrides, flatten, section
 from evenhand.data.names import class_list
-from evenhand.engine import World
 from evenhand.errors import DataError, SettingsError, unknown
 from evenhand.progress import Progress
 from evenhand.strategy import Spec
+
+Loaded = Mapping[tuple[Protocol, int], TaskData]  # for each seed
 
 
 @dataclass(frozen=True)
@@ -81,50 +80,25 @@ class Benchmark:
         for case in self.cases:
             yield from case.describe()
 
-    def load(
-        self, path: Path | None, progress: Progress, skip_unreadable: bool = False
-    ) -> dict[Protocol, TaskData]:
-        protocols = dict.fromkeys(case.protocol for case in self.cases)
-        data = {protocol: protocol.load(path, progress, skip_unreadable) for protocol in protocols}
-        for protocol, images in data.items():
-            for seed in self.seeds:
-                _require_test_images(protocol.for_seed(images, seed))
-        return data
+    def load(self, path: Path | None, progress: Progress, skip_unreadable: bool = False) -> Loaded:
+        loaded = {}
+        for protocol in dict.fromkeys(case.protocol for case in self.cases):
+            data = protocol.load(path, progress, skip_unreadable)
+            loaded |= {(protocol, seed): protocol.for_seed(data, seed) for seed in self.seeds}
+        for data in loaded.values():
+            _require_test_images(data)
+        return loaded
 
-    def run(
-        self,
-        data: Mapping[Protocol, TaskData],
-        out: Path,
-        runtime: Runtime,
-        progress: Progress,
-        jobs: int = 1,
-        tensorboard: bool = False,
-    ) -> dict[str, list[Result]]:
-        """Finish every run under `out`, `jobs` at a time, and return the results by case."""
-        runs = [replace(run, tensorboard=tensorboard) for run in self.runs(data, out, runtime)]
-        results: dict[str, list[Result]] = {case.name: [] for case in self.cases}
-        with World.current().holding(sharing(out)):
-            if jobs != 1:
-                side_by_side([run for run in runs if not run.finished], data, jobs, progress)
-            for run in runs:
-                results[run.case.name].append(run.finish(data[run.case.protocol], progress))
-        return results
-
-    def runs(self, data: Mapping[Protocol, TaskData], out: Path, runtime: Runtime) -> list[Run]:
+    def runs(
+        self, data: Loaded, out: Path, runtime: Runtime, tensorboard: bool = False
+    ) -> list[Run]:
         """Seed by seed. It refuses an `out` that holds results of other settings."""
-        summaries = {protocol: images.summary() for protocol, images in data.items()}
         trainings = [case.training() for case in self.cases]
+        twinned = [trainings.count(each) > 1 for each in trainings]
         runs = [
-            Run(
-                case,
-                seed,
-                out,
-                summaries[case.protocol],
-                runtime,
-                twinned=trainings.count(each) > 1,
-            )
+            Run(case, seed, data[case.protocol, seed], out, runtime, tensorboard, twin)
             for seed in self.seeds
-            for case, each in zip(self.cases, trainings, strict=True)
+            for case, twin in zip(self.cases, twinned, strict=True)
         ]
         for run in runs[: len(self.cases)]:
             require_same_settings(run.folder.parent, run.config, run.case.defaults())
@@ -140,10 +114,8 @@ def _with_class_count(
         return preset
     subset = protocol.get("subset")
     chosen = class_list(subset) if isinstance(subset, str | list) else None
-    order = protocol.get("order")
-    listed = order if isinstance(order, list) else chosen
-    count = len(listed or own_classes())
-    return preset.but(protocol=preset.protocol | {"classes": count})
+    listed = order if isinstance(order := protocol.get("order"), list) else chosen
+    return preset.but(protocol=preset.protocol | {"classes": len(listed or own_classes())})
 
 
 def _require_test_images(data: TaskData) -> None:

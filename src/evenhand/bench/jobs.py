@@ -1,49 +1,57 @@
-"""Runs side by side, over a machine's cores or GPUs."""
+"""Runs one after another, or side by side over a machine's cores or GPUs."""
 
 import multiprocessing
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from multiprocessing.queues import SimpleQueue
 
 import torch
 
-from evenhand.bench.protocol import Protocol, TaskData
+from evenhand.bench.results import Result, Results
 from evenhand.bench.run import Run
+from evenhand.bench.shared import sharing
 from evenhand.engine import World
-from evenhand.errors import EvenhandError, SettingsError
+from evenhand.errors import EvenhandError
 from evenhand.machine.torch_threads import most_threads
 from evenhand.progress import Progress
 
-
-@dataclass(frozen=True)
-class Worker:
-    device: str
-    data: Mapping[Protocol, TaskData]
+_device: str  # in a job's process
 
 
-_worker: Worker  # in a worker's process
+def finish_all(runs: Sequence[Run], progress: Progress, jobs: int = 1) -> Results:
+    results: dict[str, list[Result]] = {run.case.name: [] for run in runs}
+    with World.current().holding(sharing(runs[0].out)):
+        # Different seeds go first, since runs of one seed may wait for a shared first task.
+        left = [run for case in results for run in runs if run.case.name == case]
+        left = [run for run in left if not run.finished]
+        if (jobs := min(jobs, len(left))) > 1:
+            _side_by_side(left, progress, jobs)
+        for run in runs:
+            results[run.case.name].append(run.finish(progress))
+    return results
 
 
-def side_by_side(
-    runs: Sequence[Run], data: Mapping[Protocol, TaskData], jobs: int, progress: Progress
-) -> None:
-    """Finish `runs` in `jobs` processes, which divide the threads and take the GPUs in turn."""
-    check_jobs(jobs)
-    if (jobs := min(jobs, len(runs))) < 2:
-        return
+def devices_for(asked: str, jobs: int) -> list[str]:
+    gpus = torch.cuda.device_count() if asked in ("auto", "cuda") else 0
+    return [f"cuda:{job % gpus}" if gpus else asked for job in range(jobs)]
+
+
+def threads_of_each(jobs: int) -> int:
+    return max(1, most_threads() // jobs)
+
+
+def _side_by_side(runs: Sequence[Run], progress: Progress, jobs: int) -> None:
     context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
     devices = context.SimpleQueue()
-    for device in devices_for(runs[0].runtime.device, jobs, torch.cuda.device_count()):
+    for device in devices_for(runs[0].runtime.device, jobs):
         devices.put(device)
-    start = (devices, threads_of_each(jobs), data)
-    ordered = in_turn(runs)
-    with ProcessPoolExecutor(jobs, context, _start, start) as pool:
+    with ProcessPoolExecutor(jobs, context, _start, (devices, threads_of_each(jobs))) as pool:
         try:
-            for done in as_completed([pool.submit(_finish, run, progress) for run in ordered]):
+            for done in as_completed([pool.submit(_finish, run, progress) for run in runs]):
                 done.result()
         except BrokenProcessPool:
             raise EvenhandError(
@@ -56,29 +64,9 @@ def side_by_side(
             raise
 
 
-def devices_for(asked: str, jobs: int, gpus: int) -> list[str]:
-    spread = gpus and asked in ("auto", "cuda")
-    return [f"cuda:{job % gpus}" if spread else asked for job in range(jobs)]
-
-
-def check_jobs(jobs: int) -> None:
-    if jobs < 1 or (jobs > 1 and World.current().size > 1):
-        raise SettingsError(f"Bad --jobs {jobs}. Give 1 or more, and under torchrun only 1.")
-
-
-def threads_of_each(jobs: int) -> int:
-    return max(1, most_threads() // jobs)
-
-
-def in_turn(runs: Sequence[Run]) -> list[Run]:
-    """Different seeds go first, since runs of one seed may have to wait for a shared first task."""
-    cases = list(dict.fromkeys(run.case.name for run in runs))
-    return sorted(runs, key=lambda run: cases.index(run.case.name))
-
-
-def _start(devices: "SimpleQueue[str]", threads: int, data: Mapping[Protocol, TaskData]) -> None:
-    global _worker
-    _worker = Worker(devices.get(), data)
+def _start(devices: "SimpleQueue[str]", threads: int) -> None:
+    global _device
+    _device = devices.get()
     torch.set_num_threads(threads)
     threading.Thread(target=_die_with_parent, daemon=True).start()
 
@@ -92,5 +80,4 @@ def _die_with_parent() -> None:
 
 
 def _finish(run: Run, progress: Progress) -> None:
-    placed = replace(run, runtime=run.runtime.but(device=_worker.device))
-    placed.finish(_worker.data[run.case.protocol], replace(progress, live=False))
+    replace(run, runtime=run.runtime.but(device=_device)).finish(replace(progress, live=False))

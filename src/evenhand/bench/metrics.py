@@ -2,24 +2,36 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
 from evenhand.evaluation.evaluation import Evaluation
 
+Record = dict[str, Any]  # of the test after one task: each class's `images` and `correct` ones
 
-def measures(evaluations: Sequence[Evaluation], tasks: Sequence[Sequence[str]]) -> dict[str, Any]:
-    """`tasks` holds each task's class names. A measure that needs two tasks is None with one."""
+
+def readouts(records: Sequence[Record]) -> dict[str, dict[str, Any]]:
+    """Each read-out's measures. In the first task, no other network stands beside the model."""
+    return {
+        name: _measures(
+            [Evaluation(r["images"], r["correct"].get(name, r["correct"]["cnn"])) for r in records]
+        )
+        for name in records[-1]["correct"]
+    }
+
+
+def _measures(evaluations: Sequence[Evaluation]) -> dict[str, Any]:
+    """A measure that needs two tasks is None with one."""
+    seen = [set[str](), *(set(evaluation.images) for evaluation in evaluations)]
+    tasks = [list(now - before) for before, now in pairwise(seen)]
     accuracy = [evaluation.accuracy for evaluation in evaluations]
     # matrix[t][j] is the accuracy on task j's classes after task t.
     matrix = [
         [evaluation.accuracy_on(classes) or 0.0 for classes in tasks[: t + 1]]
         for t, evaluation in enumerate(evaluations)
     ]
-    old = [
-        evaluation.accuracy_on([name for classes in tasks[:t] for name in classes])
-        for t, evaluation in enumerate(evaluations)
-    ]
+    old = [evaluation.accuracy_on(list(seen[t])) for t, evaluation in enumerate(evaluations)]
     *earlier, last = matrix
     fallen = [max(row[j] for row in earlier[j:]) - last[j] for j in range(len(earlier))]
     changed = [last[j] - row[j] for j, row in enumerate(earlier)]

@@ -20,7 +20,7 @@ OWN = "own"
 # A table comes before a folder of its name, which then holds the images that it lists.
 FORMS = ("{}.csv", "{}.tsv", "{}.parquet", "{}-*.parquet", "{}")
 THUMBNAIL = Preprocessing(size=8, resize=8)
-NAMED = 5  # classes or images, in a message
+NAMED = 5  # classes, images or runs, in a message
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def class_names(train: Source, subset: Sequence[str] | None, natural: bool) -> t
     present = sorted(set(train.labels))
     if missing := sorted(set(subset or ()).difference(present)):
         raise DataError(
-            f"protocol.subset names classes with no training images: {_some(missing)}. "
+            f"protocol.subset names classes with no training images: {some(missing)}. "
             "Correct or remove them."
         )
     by_value = natural or all(name.isdecimal() for name in present)
@@ -100,8 +100,8 @@ def places(order: Sequence[int | str], names: Sequence[str], listed: bool, data:
     )
     if not readings:
         raise DataError(
-            f"protocol.order lists {_some([str(each) for each in order])}, and the classes are "
-            f"{_some(names)}. List them by name, each in quotes."
+            f"protocol.order lists {some([str(each) for each in order])}, and the classes are "
+            f"{some(names)}. List them by name, each in quotes."
         )
     if len(readings) > 1:
         one, other = next(pair for pair in zip(*readings[:2], strict=True) if len(set(pair)) > 1)
@@ -131,14 +131,14 @@ def read_splits(
     trained = Images.check(train, classes, reader)
     if lost := set(classes).difference(train.labels[row] for row in trained.digests):
         raise DataError(
-            f"No training image of {_some(sorted(lost))} can be read. Repair them, or name the "
+            f"No training image of {some(sorted(lost))} can be read. Repair them, or name the "
             "other classes in protocol.subset."
         )
     if test is None:
         return trained, trained
     tested, known = Images.check(test, classes, reader), set(trained.ids.values())
     if both := [origin for origin, picture in tested.ids.items() if picture in known]:
-        warn(f"Some test images are training images too, which flatters accuracy: {_some(both)}.")
+        warn(f"Some test images are training images too, which flatters accuracy: {some(both)}.")
     return trained, tested
 
 
@@ -147,13 +147,13 @@ def _open_test(folder: Path, train: Source, classes: Sequence[str]) -> Source:
     tested = set(test.labels)
     if tested.isdisjoint(classes):
         raise DataError(
-            f"The test images are of {_some(sorted(tested))}, and the training images of "
-            f"{_some(classes)}. Give each class the same name in both."
+            f"The test images are of {some(sorted(tested))}, and the training images of "
+            f"{some(classes)}. Give each class the same name in both."
         )
     if strangers := sorted(tested.difference(train.labels)):
-        warn(f"Left out test classes that have no training images: {_some(strangers)}.")
+        warn(f"Left out test classes that have no training images: {some(strangers)}.")
     if untested := [name for name in classes if name not in tested]:
-        warn(f"Some classes are learned but have no test images: {_some(untested)}.")
+        warn(f"Some classes are learned but have no test images: {some(untested)}.")
     return test
 
 
@@ -164,6 +164,6 @@ def _digest(picture: Picture | Exception) -> bytes:
     return hashlib.sha256(content).digest()
 
 
-def _some(names: Sequence[str]) -> str:
+def some(names: Sequence[str]) -> str:
     more = f" and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
     return ", ".join(names[:NAMED]) + more

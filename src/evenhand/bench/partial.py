@@ -1,32 +1,13 @@
 """What a run that has not finished has shown so far."""
 
-from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
-from evenhand.bench.metrics import measures
+from evenhand.bench.metrics import readouts
 from evenhand.bench.protocol import Protocol
 from evenhand.bench.results import RESULT, UNFINISHED, Result, read_json, read_result
-from evenhand.evaluation.evaluation import Evaluation
 from evenhand.strategy import Strategy
 
 PARTIAL = "partial.json"
-
-
-def readouts(records: Sequence[dict[str, Any]], tasks: Sequence[Sequence[str]]) -> dict[str, Any]:
-    """Each read-out's measures, from the record of the test after each task."""
-
-    def evaluation(record: dict[str, Any], readout: str) -> Evaluation:
-        # In the first task, no other network stands beside the model.
-        return Evaluation(
-            record["images"], record["correct"].get(readout, record["correct"]["cnn"])
-        )
-
-    return {
-        name: measures([evaluation(record, name) for record in records], tasks)
-        for name in records[-1]["correct"]
-    }
 
 
 def every_run(folder: Path) -> list[Result]:
@@ -41,15 +22,12 @@ def partial_result(unfinished: Path) -> Result | None:
     saved = read_json(unfinished)
     if not (records := saved["tasks"]):
         return None
-    seen: list[dict[str, int]] = [{}, *(record["images"] for record in records)]
-    tasks = [[name for name in now if name not in before] for before, now in pairwise(seen)]
-    protocol, found = saved["config"]["protocol"], readouts(records, tasks)
     own = Strategy.restore(saved["config"]).method.predicts_by
     curves = ("accuracy", "old_by_task", "new_by_task", "matrix")
-    by_task = {name: {key: each[key] for key in curves} for name, each in found.items()}
+    by_task = {name: {key: each[key] for key in curves} for name, each in readouts(records).items()}
     return {
         "tasks_finished": len(records),
-        "tasks_in_all": len(Protocol.parse(protocol, "protocol").tasks()),
+        "tasks_in_all": len(Protocol.parse(saved["config"]["protocol"], "protocol").tasks()),
         **by_task[own],
         "seconds_by_task": [record["seconds"] for record in records],
         "readout": own,

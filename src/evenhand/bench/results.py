@@ -15,18 +15,8 @@ from evenhand.strategy.strategy import OF_TRAINING, Strategy
 FORMAT = 1
 RESULT = "result.json"
 UNFINISHED = "unfinished.json"
-FIELDS = (
-    "accuracy",
-    "last",
-    "old",
-    "new",
-    "matrix",
-    "seconds",
-    "readout",
-    "readouts",
-    "classes",
-    "environment",
-)
+MEASURED = ("accuracy", "last", "old", "new", "matrix", "seconds")
+FIELDS = (*MEASURED, "readout", "readouts", "classes", "environment")
 
 Result = dict[str, Any]
 Results = Mapping[str, Sequence[Result]]  # by case, a run for each seed
@@ -96,23 +86,22 @@ def require_same_settings(
             )
 
 
-def trial_plans(config: Mapping[str, Any]) -> list[Plan] | None:
-    """They show what a method does with its recipe. None if it is not installed here."""
+def trial_plans(config: Mapping[str, Any]) -> list[Plan]:
+    """They show what a method does with its recipe. There are none if it is not installed here."""
     try:
         strategy = Strategy.restore(config)
     except SettingsError:
-        return None
+        return []
     return [strategy.plan(task) for task in strategy.trial_tasks()]
 
 
-def trains(config: Mapping[str, Any]) -> bool:
-    plans = trial_plans(config)
-    return plans is None or any(isinstance(stage, Train) for plan in plans for stage in plan)
+def trains(plans: Sequence[Plan]) -> bool:
+    return not plans or any(isinstance(stage, Train) for plan in plans for stage in plan)
 
 
 def _differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> str:
     """A key that a file lacks is a setting newer than the file."""
-    found, idle = flatten(there), () if trains(here) else OF_TRAINING
+    found, idle = flatten(there), () if trains(trial_plans(here)) else OF_TRAINING
     return "; ".join(
         f"{key} = {found[key]!r} there and {value!r} here"
         for key, value in flatten(here).items()

@@ -9,6 +9,7 @@ from evenhand.bench.results import Result, Results
 
 MEASURES = ("last", "average", "old", "new", "gap", "forgetting")
 COLUMNS = ("method", "read-out", "seeds", *MEASURES, "seconds")
+BESIDE = ("measure", "read-out", "here", "the paper's")
 
 
 def rows(results: Results) -> list[list[str]]:
@@ -25,7 +26,7 @@ def rows(results: Results) -> list[list[str]]:
 
 
 def beside(paper: Paper, label: str, runs: Sequence[Result]) -> Iterator[list[str]]:
-    """For each of the paper's figures under `label`: its name, the read-out, ours, and theirs."""
+    """A row for each of the paper's figures for `label`, under `BESIDE`."""
     for name, theirs in paper.figures[label].items():
         named, _, measure = name.rpartition("_")
         readout = named or paper_readout(paper, runs)

@@ -23,19 +23,16 @@ def demo(
 ) -> None:
     """See the forgetting, and the cure, on a bundled sample of Fashion-MNIST."""
     from evenhand.bench.benchmark import Benchmark
+    from evenhand.bench.jobs import finish_all
     from evenhand.bench.preset import Preset
     from evenhand.report.comparison import write_summary
 
     runtime = Runtime.parse({"device": device, "precision": precision}, "runtime")
     benchmark, progress = Benchmark.create(Preset.load("demo")), Progress()
     progress.say("Teaching ten kinds of clothing, two at a time, to three methods.")
-    results = benchmark.run(benchmark.load(None, progress), out, runtime, progress)
+    results = finish_all(benchmark.runs(benchmark.load(None, progress), out, runtime), progress)
     write_summary(results, out / "demo.png")
-    keeps = {
-        "finetune": "nothing",
-        "er": "a few old images",
-        "neca": "as many, and calibrates",
-    }
+    keeps = {"finetune": "nothing", "er": "a few old images", "neca": "as many, and calibrates"}
     print("\nAccuracy (%) after the fifth task:\n")
     print_table(
         ["method", "keeps", "8 old classes", "2 new classes", "all"],
@@ -81,12 +78,15 @@ def bench(
     from evenhand.bench import table
     from evenhand.bench.benchmark import Benchmark
     from evenhand.bench.estimate import seconds_for
+    from evenhand.bench.jobs import finish_all
     from evenhand.bench.preset import Preset
-    from evenhand.engine import Hardware
+    from evenhand.engine import Hardware, World
     from evenhand.engine.tensorboard import require_tensorboard
 
     runtime = Runtime.parse({"device": device, "precision": precision}, "runtime")
     Hardware.for_training(runtime)
+    if jobs < 1 or (jobs > 1 and World.current().size > 1):
+        raise SettingsError(f"Bad --jobs {jobs}. Give 1 or more, and under torchrun only 1.")
     if tensorboard:
         require_tensorboard()
     overrides = {} if epochs is None else {"recipe.epochs": epochs}
@@ -102,20 +102,20 @@ def bench(
         raise SettingsError("bench needs a folder for its results. Give --out DIR.")
     progress = Progress()
     images = benchmark.load(data, progress, skip_unreadable)
-    runs = benchmark.runs(images, out, runtime)
+    runs = benchmark.runs(images, out, runtime, tensorboard)
     if left := [run for run in runs if not run.finished]:
-        time = timedelta(seconds=round(seconds_for(runs, images, jobs)))
+        time = timedelta(seconds=round(seconds_for(left, jobs)))
         pace = "One after another" if min(jobs, len(left)) == 1 else f"With --jobs {jobs}"
         progress.say(f"Runs to do: {len(left)}. {pace}, what is left takes about {time}.")
-    results = benchmark.run(images, out, runtime, progress, jobs, tensorboard)
+    results = finish_all(runs, progress, jobs)
     print_table(table.COLUMNS, table.rows(results), left=2)
-    whole = all(run.case.protocol.is_whole(run.data) for run in runs)
+    whole = all(run.case.protocol.is_whole(run.config["data"]) for run in runs)
     if (paper := loaded.paper) and whole and not overrides:  # else it is another experiment
         cases = [case for case in results if case in paper.figures]
         if rows := [[c, *row] for c in cases for row in table.beside(paper, c, results[c])]:
             count = f"the mean of {paper.runs} runs" if paper.runs else "runs not stated"
             print(f"\nBeside the paper's figures ({paper.source}; {count}):")
-            print_table(["method", "measure", "read-out", "here", "the paper's"], rows, left=3)
+            print_table(["method", *table.BESIDE], rows, left=3)
 
 
 def report(
