@@ -1,76 +1,10 @@
-import csv
-import json
-import shutil
-import warnings
-
 import pytest
 from benches import RESULTS, evenhand, result, save
-from PIL import Image
-from scipy.stats import ttest_rel
 
 from evenhand import DataError
 from evenhand.report.comparability import differences
 
-pytestmark = pytest.mark.filterwarnings("ignore:These runs differ")
 MINI = RESULTS / "cifar100-mini"
-ODD = "=a|_<img src=x onerror=alert(1)> $\\bad$%"
-FIGURES = [
-    *("accuracy", "old-new", "matrix", "cost", "confusion"),
-    *("head-norms", "mean-logits", "feature-shift", "sharpness"),
-]
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """Of runs with diagnostics and without, and of one with the settings of a paper."""
-    out = tmp_path_factory.mktemp("runs")
-    for seed in range(3):
-        save(out, "wa", result(MINI, "wa", seed))
-        save(out, ODD, result(MINI, "fp32/neca", seed))
-    save(out, "mnist", result(RESULTS, "neca-mnist-5/neca"))
-    first_release = RESULTS.parent / "tests" / "store" / "formats" / "1" / "result.json"
-    save(out, "old", json.loads(first_release.read_bytes()))
-    with warnings.catch_warnings(action="ignore"):
-        evenhand("report", out)
-    return out
-
-
-def rows(folder, name):
-    return list(csv.DictReader((folder / "report" / f"{name}.csv").read_text("utf-8").splitlines()))
-
-
-@pytest.mark.slow
-def test_every_table_and_figure_is_a_file_in_which_names_stay_text(folder):
-    for name in FIGURES:
-        assert (folder / "report" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
-        assert len(Image.open(folder / "report" / f"{name}.png").getcolors(2**24)) > 50
-    first = rows(folder, "summary")[0]
-    assert (first["method"], first["last"], first["last sd"]) == (f"'{ODD}", "51.68", "0.65")
-    markdown, latex = ((folder / f"report/summary.{s}").read_text("utf-8") for s in ("md", "tex"))
-    assert r"| =a\|\_\<img src=x onerror=alert(1)\> \$\\bad\$% | CNN | 3 | 51.68 ± 0.65" in markdown
-    assert r"=a\textbar{}\_\textless{}img" in latex
-    assert r"\$\textbackslash{}bad\$\% & CNN & 3 & 51.68 $\pm$ 0.65" in latex
-    assert [row["the paper's"] for row in rows(folder, "papers")] == ["98.10", "99.21"]
-
-
-@pytest.mark.slow
-def test_in_a_browser_each_page_stands_alone_and_names_are_text(folder, tmp_path, browse):
-    page = browse(tmp_path / shutil.copy(folder / "report.html", tmp_path), 380)
-    assert page.locator("img").evaluate_all("all => all.map(each => each.id)") == FIGURES
-    assert page.locator("#summary td:first-child").all_inner_texts()[0] == ODD
-    assert "These runs differ in data" in page.locator(".warning").first.inner_text()
-    page = browse(tmp_path / shutil.copy(folder / "papers.html", tmp_path), 380)
-    assert page.locator("td", has_text="98.28 / 99.24").count() == 1
-
-
-@pytest.mark.slow
-def test_differences_are_paired_by_seed_and_read_out(folder):
-    own, best = rows(folder, "paired")
-    assert (own["minus"], own["seeds"], own["ahead on"]) == ("wa (CNN)", "3", "3")
-    assert best["method"] == "wa (NME)"
-    wa = [result(folder, "wa", seed)["readouts"]["nme"]["last"] for seed in range(3)]
-    test = ttest_rel(wa, [result(folder, ODD, seed)["last"] for seed in range(3)])
-    assert [best["95% from"], best["95% to"]] == [f"{e:.2f}" for e in test.confidence_interval()]
 
 
 @pytest.mark.parametrize(

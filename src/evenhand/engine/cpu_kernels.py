@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from evenhand.engine.hardware import Hardware, cpu_capabilities
+from evenhand.engine.hardware import Hardware
 
 # Plain attention holds a score for each pair of tokens, and the fused kernel does not.
 MOST_TOKENS = 600
@@ -18,9 +18,8 @@ MOST_TOKENS = 600
 def fastest_kernels(hardware: Hardware) -> AbstractContextManager[object]:
     """For a backbone's forward pass. Results change only by rounding."""
     suits = hardware.device.type == "cpu" and "AMD" in hardware.name
-    if suits and cpu_capabilities().get("avx512_bf16") and torch.backends.mkldnn.is_available():
-        return OneDnn()
-    return nullcontext()
+    suits = suits and torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return OneDnn() if suits and torch.backends.mkldnn.is_available() else nullcontext()
 
 
 class OneDnn(TorchFunctionMode):

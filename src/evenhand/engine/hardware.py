@@ -41,7 +41,7 @@ class Hardware:
     def name(self) -> str:
         if self.device.type == "cuda":
             return torch.cuda.get_device_name(self.device)
-        return str(cpu_capabilities().get("cpu_name", platform.machine()))
+        return str(torch.cpu.get_capabilities().get("cpu_name", platform.machine()))
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
@@ -105,11 +105,7 @@ def _gpu(name: str) -> torch.device:
 def _has_native_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    return any(cpu_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16"))
-
-
-def cpu_capabilities() -> dict[str, object]:
-    return dict(torch.cpu.get_capabilities())
+    return any(torch.cpu.get_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16"))
 
 
 @cache

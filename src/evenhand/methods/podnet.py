@@ -12,9 +12,7 @@ from evenhand.core import Batch, Loss, Replay, Stage, Task, Term, Train
 from evenhand.nets.backbone import Style
 from evenhand.nets.heads import CosineHead, Head
 from evenhand.parts.edits import Grow
-from evenhand.parts.losses import (
-    CrossEntropy,
-)
+from evenhand.parts.losses import CrossEntropy
 from evenhand.parts.memory import Remember
 from evenhand.parts.sampling import Memory
 from evenhand.parts.terms import FeatureDistillation

@@ -12,9 +12,7 @@ from evenhand.core.feeding import shuffled, steps_for
 from evenhand.core.method import Selection
 from evenhand.parts.adjustments import AddLogPrior
 from evenhand.parts.edits import Grow
-from evenhand.parts.losses import (
-    CrossEntropy,
-)
+from evenhand.parts.losses import CrossEntropy
 from evenhand.parts.memory import Remember
 from evenhand.parts.terms import TaskDistillation
 

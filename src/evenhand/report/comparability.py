@@ -1,39 +1,44 @@
 """Whether runs can fairly stand side by side."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from hashlib import sha256
+from typing import Any
 
+from evenhand.bench.own_data import some
 from evenhand.bench.results import Result, Results, trains, trial_plans
-from evenhand.core.plan import Train, trains_backbone
+from evenhand.core.plan import Plan, Train, trains_backbone
 from evenhand.parts.memory import Remember
 from evenhand.strategy import Strategy
 
-NAMED = 4  # cases, for each side of a difference
-
 
 def differences(results: Results) -> Iterator[str]:
-    aspects: dict[str, Callable[[Result], str]] = {
-        "data": _data,
-        "class order or tasks": _order,
-        "memory": _memory,
-        "backbone": _backbone,
-        "epochs": _epochs,
-        "augmentation": _augmentation,
-        "precision": lambda run: run["config"]["runtime"]["precision"],
-    }
-    for aspect, describe in aspects.items():
+    found = [(case, _aspects(run)) for case, runs in results.items() for run in runs]
+    for aspect in found[0][1]:
         sides = defaultdict[str, list[str]](list)
-        for case, runs in results.items():
-            for value in dict.fromkeys(filter(None, map(describe, runs))):
-                sides[value].append(case)
-        if len(sides) > 1:
-            listed = "; ".join(f"{value} in {_some(cases)}" for value, cases in sides.items())
-            yield f"These runs differ in {aspect}: {listed}."
+        for case, value in dict.fromkeys((case, aspects[aspect]) for case, aspects in found):
+            sides[value].append(case)
+        if len(listed := [f"{side} in {some(cases)}" for side, cases in sides.items() if side]) > 1:
+            yield f"These runs differ in {aspect}: {'; '.join(listed)}."
 
 
-def _data(run: Result) -> str:
-    data, protocol = run["config"]["data"], run["config"]["protocol"]
+def _aspects(run: Result) -> dict[str, str]:
+    """What the method really does counts, and not what its recipe says. "" does not apply."""
+    config = run["config"]
+    recipe, plans = config["recipe"], trial_plans(config)
+    augmented = recipe["unfreeze"] != 0 or any(map(trains_backbone, plans))
+    return {
+        "data": _data(config["data"], config["protocol"]),
+        "class order or tasks": _order(run),
+        "memory": _memory(config, plans),
+        "backbone": _backbone(recipe),
+        "epochs": _epochs(recipe, plans) if trains(plans) else "",
+        "augmentation": " + ".join(sorted(recipe["augment"]) if augmented else ()) or "none",
+        "precision": config["runtime"]["precision"],
+    }
+
+
+def _data(data: Mapping[str, Any], protocol: Mapping[str, Any]) -> str:
     scored = "validation" if protocol["validation"] else "test"
     return (
         f"{protocol['dataset']} with {data['train_images']:,} training and "
@@ -50,23 +55,16 @@ def _order(run: Result) -> str:
     return f"{sum(map(len, tasks))} classes in {len(tasks)} tasks (digest {digest})"
 
 
-def _memory(run: Result) -> str:
-    plans = trial_plans(run["config"])
-    quotas = [each.quota for plan in plans or () for each in plan if isinstance(each, Remember)]
-    if plans and not Strategy.restore(run["config"]).method.keeps_exemplars:
+def _memory(config: Mapping[str, Any], plans: list[Plan]) -> str:
+    if plans and not Strategy.restore(config).method.keeps_exemplars:
         return "no exemplars"
-    if None in quotas:
+    if any(isinstance(each, Remember) and each.quota is None for plan in plans for each in plan):
         return "every image"
-    recipe = run["config"]["recipe"]
-    return (
-        f"{recipe['memory']} in all"
-        if recipe["memory"]
-        else f"{recipe['memory_per_class']} a class"
-    )
+    total, per_class = config["recipe"]["memory"], config["recipe"]["memory_per_class"]
+    return f"{total} in all" if total else f"{per_class} a class"
 
 
-def _backbone(run: Result) -> str:
-    recipe = run["config"]["recipe"]
+def _backbone(recipe: Mapping[str, Any]) -> str:
     size = f" at {recipe['image_size']} px" if recipe["image_size"] else ""
     whole = " on the whole picture" if recipe.get("whole_picture") else ""
     crop = f" with crop_pct {recipe['crop_pct']:g}" if recipe.get("crop_pct") else whole
@@ -75,24 +73,9 @@ def _backbone(run: Result) -> str:
     return f"{recipe['backbone']}{size}{crop}{stages}{frozen}"
 
 
-def _epochs(run: Result) -> str:
-    if not trains(run["config"]):
-        return ""
-    recipe, plans = run["config"]["recipe"], trial_plans(run["config"]) or []
+def _epochs(recipe: Mapping[str, Any], plans: list[Plan]) -> str:
     first = recipe["first"]["epochs"] or recipe["epochs"]
     trained = (s for plan in plans[1:] for s in plan if isinstance(s, Train))
     later = next((s.schedule.epochs for s in trained if s.role == "main"), recipe["epochs"])
     text = f"{later} a task" if first == later else f"{first} first and then {later} a task"
     return text + (f", with at least {recipe['min_steps']:,} steps" if recipe["min_steps"] else "")
-
-
-def _augmentation(run: Result) -> str:
-    """A frozen backbone's features are computed without any."""
-    recipe, plans = run["config"]["recipe"], trial_plans(run["config"]) or []
-    augmented = recipe["unfreeze"] != 0 or any(map(trains_backbone, plans))
-    return " + ".join(sorted(recipe["augment"]) if augmented else ()) or "none"
-
-
-def _some(cases: list[str]) -> str:
-    more = f" and {len(cases) - NAMED} more" if len(cases) > NAMED else ""
-    return ", ".join(cases[:NAMED]) + more

@@ -1,7 +1,7 @@
 """A benchmark's figures. Lines are means over seeds, and bands one standard deviation."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, combinations_with_replacement, pairwise
 from math import ceil, isnan, nan
 from statistics import fmean
@@ -25,95 +25,33 @@ STYLE: Any = {
 }
 ACROSS = 4  # panels in a row
 Series = tuple[Sequence[float], Sequence[float | None]]
+DIAGNOSTICS = {  # with the labels of their axes
+    "head_norms": ("task", "length"),
+    "mean_logits": ("task", "logit"),
+    "feature_shift": ("task", "distance"),
+    "sharpness": ("ρ", "rise in loss"),
+}
 
 
-@dataclass(frozen=True)
-class Plot:
-    name: str  # of its files
-    title: str
-    caption: str
-    figure: Figure
+def figures(results: Results) -> Iterator[tuple[str, Figure]]:
+    """By the name of their files. Those that need diagnostics show the runs that have them."""
+    yield "accuracy", _lines(results, _accuracy, "classes learned", "accuracy (%)")
+    yield "old-new", _old_and_new(results)
+    yield "matrix", _panels(results, _matrix, "accuracy (%)")
+    yield "cost", _cost(results)
+    if diagnosed := {case: runs for case, runs in _having(results, "confusion").items() if runs}:
+        yield "confusion", _panels(diagnosed, _confusion, "% of the class's images")
+    for key, labels in DIAGNOSTICS.items():
+        if any((having := _having(results, key)).values()):
+            yield key.replace("_", "-"), _lines(having, partial(_diagnostic, key), *labels)
 
 
-def plots(results: Results) -> Iterator[Plot]:
-    """Those that need diagnostics show the runs that have them."""
-    diagnosed = {
-        case: kept
+def _having(results: Results, diagnostic: str) -> Results:
+    """Every case stays, so that each keeps its colour."""
+    return {
+        case: [run for run in runs if (run.get("diagnostics") or {}).get(diagnostic)]
         for case, runs in results.items()
-        if (kept := [run for run in runs if run.get("diagnostics")])
     }
-    yield Plot(
-        "accuracy",
-        "Accuracy by task",
-        "On all the classes so far. A band is one standard deviation over seeds.",
-        _lines(results, _accuracy, "classes learned", "accuracy (%)"),
-    )
-    yield Plot(
-        "old-new",
-        "Old against new",
-        "After the last task. An even-handed model has two bars of one length.",
-        _old_and_new(results),
-    )
-    yield Plot(
-        "matrix",
-        "Task by task",
-        "Each row is the model after one task, and each column is one task's classes.",
-        _panels(results, _matrix, "accuracy (%)"),
-    )
-    yield Plot(
-        "cost",
-        "Accuracy against cost",
-        "Seconds compare only between runs on the same hardware and threads, under the same load.",
-        _cost(results),
-    )
-    if not diagnosed:
-        return
-    yield Plot(
-        "confusion",
-        "Confusion",
-        "Classes in order of arrival. A bias towards the last task is a band down the right.",
-        _panels(diagnosed, _confusion, "% of the class's images"),
-    )
-    for key, title, caption, x, y in DIAGNOSTICS:
-        having = {
-            case: [run for run in diagnosed.get(case, ()) if run["diagnostics"][key]]
-            for case in results  # so that each keeps its colour
-        }
-        if any(having.values()):
-            figure = _lines(having, _diagnostic(key), x, y)
-            yield Plot(key.replace("_", "-"), title, caption, figure)
-
-
-DIAGNOSTICS = [
-    (
-        "head_norms",
-        "Head norms",
-        "The mean length of each task's rows. In a linear head, longer rows win more often.",
-        "task",
-        "length",
-    ),
-    (
-        "mean_logits",
-        "Mean logit by task",
-        "Over all the test images, less the mean over tasks. An unbiased model is flat.",
-        "task",
-        "logit",
-    ),
-    (
-        "feature_shift",
-        "Shift between exemplar and test features",
-        "The distance between a class's two mean directions. It grows as exemplars are overfitted.",
-        "task",
-        "distance",
-    ),
-    (
-        "sharpness",
-        "Sharpness",
-        "The rise in test cross-entropy when the weights move by ρ along its gradient.",
-        "ρ",
-        "rise in loss",
-    ),
-]
 
 
 def summary(results: Results) -> Figure:
@@ -136,17 +74,14 @@ def _accuracy(run: Result) -> Series:
     return _ends(run), run["accuracy"]
 
 
-def _diagnostic(key: str) -> Callable[[Result], Series]:
-    def series(run: Result) -> Series:
-        values, ends = run["diagnostics"][key], _ends(run)
-        if key == "sharpness":
-            return list(map(float, values)), list(values.values())
-        values = np.array(values, dtype=float)
-        if key == "mean_logits":
-            return range(1, len(ends) + 1), list(values - values.mean())
-        return range(1, len(ends) + 1), [np.nanmean(values[a:b]) for a, b in pairwise([0, *ends])]
-
-    return series
+def _diagnostic(key: str, run: Result) -> Series:
+    values, ends = run["diagnostics"][key], _ends(run)
+    if key == "sharpness":
+        return list(map(float, values)), list(values.values())
+    values, tasks = np.array(values, dtype=float), range(1, len(ends) + 1)
+    if key == "mean_logits":
+        return tasks, list(values - values.mean())
+    return tasks, [np.nanmean(values[a:b]) for a, b in pairwise([0, *ends])]
 
 
 def _look(number: int) -> dict[str, Any]:

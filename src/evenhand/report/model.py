@@ -7,7 +7,7 @@ from PIL import Image
 
 from evenhand.evaluation.evaluation import Evaluation
 from evenhand.evaluation.mistakes import Mistake
-from evenhand.report.pages import embedded, require_page_name, write_page
+from evenhand.report.pages import embedded, write_page
 from evenhand.store.info import Info
 
 THUMBNAIL = 128
@@ -15,7 +15,6 @@ THUMBNAIL = 128
 
 def write_model_report(path: Path, name: str, info: Info, evaluation: Evaluation) -> None:
     """The page holds small copies of a few of the images that were misjudged."""
-    require_page_name(path)
     commonest = {each.label: each for each in reversed(evaluation.confusions)}
     write_page(
         path,

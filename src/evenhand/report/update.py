@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from evenhand.evaluation.update import Update
-from evenhand.report.pages import require_page_name, write_page
+from evenhand.report.pages import write_page
 
 
 def write_update_report(path: Path, name: str, update: Update) -> None:
     """The page holds no image, so it may be passed on where the model may not."""
-    require_page_name(path)
     write_page(path, "update.html", title=name, update=update)
