@@ -5,22 +5,21 @@ import pytest
 from pytest import approx
 from small import learner
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tiny_methods import tiny
 
-from evenhand import EpochEnded, Learner, SettingsError
-from evenhand.engine.tensorboard import TensorBoard
+from evenhand import EpochEnded, Learner, SettingsError, TensorBoard
 from evenhand.testing import swatches
 
 SECOND = swatches({2: 10}, 1)
 
 
-@pytest.mark.slow
-@pytest.mark.usefixtures("shallow")
+@pytest.mark.usefixtures("own_registry")
 def test_tensorboard_has_each_epoch_once_however_it_was_interrupted(tmp_path):
     def stop(event):
         if isinstance(event, EpochEnded):
             raise KeyboardInterrupt
 
-    whole, events = learner(tmp_path / "whole", "eeil", [{0: 10, 1: 10}]), []
+    whole, events = learner(tmp_path / "whole", "eeil", [{0: 10, 1: 10}], **tiny()), []
     broken = Learner(shutil.copytree(whole.path, tmp_path / "broken"), precision="fp32")
     whole.learn(SECOND, callbacks=[events.append])
     for callbacks in ([TensorBoard(tmp_path / "curves"), stop], [stop]):

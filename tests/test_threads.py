@@ -2,6 +2,7 @@ import pytest
 import torch
 from small import Pixels, stills
 
+from evenhand import register
 from evenhand.machine.threads import usable_cpus
 
 
@@ -12,13 +13,16 @@ def test_the_users_number_is_taken(monkeypatch, value, expected):
 
 
 def test_learning_keeps_to_the_cpus_that_it_may_use_and_restores_the_setting(create, monkeypatch):
-    def forward(self, images):
-        seen.append(torch.get_num_threads())
-        torch.set_num_threads(1)  # The rest is too small to gain from more.
-        return images.flatten(1), ()
+    @register
+    class Watching(Pixels):
+        kind = "watching"
 
-    model, seen = create(method="simplecil"), []
-    monkeypatch.setattr(Pixels, "forward", forward)
+        def forward(self, images):
+            seen.append(torch.get_num_threads())
+            torch.set_num_threads(1)  # The rest is too small to gain from more.
+            return super().forward(images)
+
+    model, seen = create(method="simplecil", settings={"recipe.backbone": "watching"}), []
     monkeypatch.delenv("OMP_NUM_THREADS")
     torch.set_num_threads(usable_cpus() + 1)
     try:

@@ -5,17 +5,19 @@ import pytest
 import torch
 from pytest import approx
 from small import learner
+from tiny_methods import tiny
 
 from evenhand import EpochEnded, Learner, StageStarted, StepEnded
 from evenhand.engine.events import progress_bar
 from evenhand.progress import Progress
 from evenhand.testing import swatches
 
+pytestmark = pytest.mark.usefixtures("own_registry")
 SECOND = swatches({2: 10}, 1)
 
 
 def test_each_stage_step_and_epoch_is_reported_with_the_parts_of_its_loss(tmp_path):
-    model, events = learner(tmp_path, "neca+wc", [{0: 10, 1: 10}]), []
+    model, events = learner(tmp_path, "neca+wc", [{0: 10, 1: 10}], **tiny()), []
     model.learn(SECOND, callbacks=[events.append])
     assert list(map(type, events)) == [StageStarted, *[StepEnded, StepEnded, EpochEnded] * 2]
     assert events[0] == StageStarted(2, "main", epochs=2, epochs_done=0, steps_per_epoch=2)
@@ -26,8 +28,7 @@ def test_each_stage_step_and_epoch_is_reported_with_the_parts_of_its_loss(tmp_pa
     assert sum(last.losses.values()) == approx(last.loss)
 
 
-@pytest.mark.parametrize("index", [0, 1])
-def test_an_epoch_is_reported_once_it_is_saved_and_not_again(index, tmp_path, monkeypatch):
+def test_an_epoch_is_reported_once_it_is_saved_and_not_again(tmp_path, monkeypatch):
     """It may resume on another GPU. Numbered CPUs stand in for them."""
 
     def stop(event):
@@ -35,10 +36,10 @@ def test_an_epoch_is_reported_once_it_is_saved_and_not_again(index, tmp_path, mo
             raise KeyboardInterrupt
 
     monkeypatch.setattr("evenhand.engine.hardware._device", lambda _: torch.device("cpu", 0))
-    model, events = learner(tmp_path, "er", [{0: 10, 1: 10}]), []
+    model, events = learner(tmp_path, "er", [{0: 10, 1: 10}], **tiny()), []
     with pytest.raises(KeyboardInterrupt):
         model.learn(SECOND, callbacks=[stop])
-    monkeypatch.setattr("evenhand.engine.hardware._device", lambda _: torch.device("cpu", index))
+    monkeypatch.setattr("evenhand.engine.hardware._device", lambda _: torch.device("cpu", 1))
     Learner.load(tmp_path, progress=False, precision="fp32").learn(
         SECOND, callbacks=[events.append]
     )

@@ -6,21 +6,21 @@ from types import SimpleNamespace
 import pytest
 import torch
 from small import CPU, QUICK, run_task
-from tiny_methods import settings_for
+from tiny_methods import settings_for, tiny
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from evenhand import EvenhandWarning, Learner
-from evenhand.data.examples import Examples
 from evenhand.engine import Hardware, engine
 from evenhand.engine.graph import RecordedStep, fastest
 from evenhand.engine.world import WHOLE
+from evenhand.extend import Examples
 from evenhand.methods import METHODS
 from evenhand.strategy import Strategy
 from evenhand.testing import RECIPE, swatches
 from evenhand.update.draft import blank_state
 
-pytestmark = pytest.mark.usefixtures("shallow")
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 # These read a value back from the device, give a shape that depends on one, or send one to it.
 ON_THE_HOST = {
@@ -80,6 +80,7 @@ def trained(spec, monkeypatch, record=None, **settings):
     given = {
         "recipe.augment": ["resized-crop", "zoom-out", "crop", "flip", "brightness"],
         "recipe.batch_size": 6,
+        **tiny(),
     }
     strategy = Strategy.create(
         {"spec": spec, **QUICK, **given, **SETTINGS.get(spec, {}), **settings}
@@ -104,7 +105,11 @@ def test_every_step_replays_as_it_runs(spec, monkeypatch, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(("spec", "settings"), [("neca", FAST), ("ucir+ito", FROZEN_ROWS)])
+@pytest.mark.usefixtures("shallow")
+@pytest.mark.parametrize(
+    ("spec", "settings"),
+    [("neca", FAST), ("ucir+ito", FROZEN_ROWS | {"recipe.backbone": "resnet14"})],
+)
 def test_the_presets_steps_replay_as_they_run(spec, settings, monkeypatch):
     eager = trained(spec, monkeypatch, **settings)
     torch.testing.assert_close(trained(spec, monkeypatch, taped, **settings), eager)

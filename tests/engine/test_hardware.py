@@ -9,14 +9,11 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from small import Pixels, stills
 from tiny_backbones import save_timm, save_transformers
 
+from evenhand import EvenhandWarning, Learner, SettingsError, register
 from evenhand.config import Runtime
 from evenhand.engine import Hardware, inference
 from evenhand.engine.cpu_kernels import MOST_TOKENS, OneDnn
-from evenhand.errors import EvenhandWarning, SettingsError
-from evenhand.nets.backbone import Style
-from evenhand.nets.backbones import create_backbone
-from evenhand.nets.heads import LinearHead
-from evenhand.nets.network import Network
+from evenhand.extend import LinearHead, Network, Style, create_backbone
 
 needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="no oneDNN")
 
@@ -47,12 +44,12 @@ def test_a_gpu_that_torch_cannot_use_gives_way_to_the_cpu(gpu):
 
 def test_it_is_refused_if_it_was_asked_for(gpu):
     with pytest.raises(SettingsError, match=r"no kernel image.*--device cpu"):
-        Hardware.for_training(Runtime(device="cuda"))
+        Learner("unused", device="cuda")
 
 
 def test_a_macs_gpu_is_refused_by_name():
     with pytest.raises(SettingsError, match="does not use a Mac's GPU"):
-        Hardware.for_training(Runtime(device="mps"))
+        Learner("unused", device="mps")
 
 
 def test_convolutions_are_true_fp32_until_the_last_thread_is_done():
@@ -82,16 +79,20 @@ def test_a_callers_own_mix_of_precisions_comes_back(monkeypatch):
         Fail("[ONNXRuntimeError] : 1 : FAIL : Failed to allocate memory for requested buffer"),
     ],
 )
-def test_running_out_of_memory_names_the_batch_size(create, error, monkeypatch):
-    def forward(self, images):
-        if len(images) > 4:
-            raise error
-        return images.flatten(1), ()
+def test_running_out_of_memory_names_the_batch_size(create, error):
+    @register
+    class Hungry(Pixels):
+        kind = "hungry"
 
-    monkeypatch.setattr(Pixels, "forward", forward)
+        def forward(self, images):
+            if len(images) > 4:
+                raise error
+            return super().forward(images)
+
+    model = create(settings={"recipe.backbone": "hungry"})
     with pytest.raises(SettingsError, match=r"ran out of memory.*recipe\.batch_size"):
-        create().learn(stills([0, 1], 0))
-    assert create().learn(stills([0, 1], 0), settings={"recipe.batch_size": 4}).version == 1
+        model.learn(stills([0, 1], 0))
+    assert model.learn(stills([0, 1], 0), settings={"recipe.batch_size": 4}).version == 1
 
 
 @needs_onednn

@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch import nn
 
-from evenhand.config import Schedule
 from evenhand.engine.optimisers import optimiser_for, orthogonalised
+from evenhand.extend import Schedule
 
 MUON = Schedule(optimiser="muon", lr=0.02, weight_decay=0.5)
 

@@ -7,14 +7,11 @@ from small import CPU, QUICK, edit, task
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from evenhand.core import TEACHER, Train
-from evenhand.core.feeding import Minibatch
 from evenhand.engine import Hardware, World
 from evenhand.engine.cpu_kernels import OneDnn
 from evenhand.engine.step import Step
-from evenhand.extend import Preprocessing
+from evenhand.extend import TEACHER, Grow, Minibatch, Preprocessing, Train
 from evenhand.nets.vit import ViT
-from evenhand.parts.edits import Grow
 from evenhand.plugins.wc import WorstCaseGradient
 from evenhand.strategy import Strategy
 from evenhand.update.draft import blank_state
