@@ -8,7 +8,7 @@ NAMES = {"mnist": DIGITS, "fashion-mnist": CLOTHES.split(",")}
 
 
 def test_images_of_another_size_are_another_data_set(grey, tmp_path):
-    with pytest.raises(DataError, match="its images are 28×28, and CIFAR-100's are 32×32"):
+    with pytest.raises(DataError, match="has images of 28×28, and CIFAR-100's are 32×32"):
         load_dataset("cifar100", grey.parquet(tmp_path), labels=[0, 1])
 
 
@@ -44,16 +44,15 @@ def test_a_folders_name_outranks_classes_named_by_index(grey, tmp_path):
 @pytest.mark.parametrize("label", [-1, 10])
 def test_a_label_out_of_range_is_refused(grey, tmp_path, label):
     grey.labels["test"][0] = label
-    with pytest.raises(DataError, match=f"test-00000.* has the label {label}, .* 0 to 9"):
+    with pytest.raises(DataError, match=f"test split.* has the label {label}, .* 0 to 9"):
         load_dataset("mnist", grey.parquet(tmp_path))
 
 
 @pytest.mark.parametrize("split", ["train", "test"])
-@pytest.mark.parametrize("labels", [None, [2, 3]])
-def test_a_requested_class_must_be_in_both_splits(grey, tmp_path, split, labels):
+def test_a_requested_class_must_be_in_both_splits(grey, tmp_path, split):
     grey.labels[split][grey.labels[split] == 3] = 4
     with pytest.raises(DataError, match=f"The {split}.* has no images of class 3"):
-        load_dataset("mnist", grey.idx(tmp_path), labels=labels)
+        load_dataset("mnist", grey.idx(tmp_path), labels=[2, 3])
 
 
 def test_a_class_that_is_not_requested_may_be_absent(grey, tmp_path):

@@ -17,11 +17,7 @@ def archive(colour, tmp_path):
     return file
 
 
-def test_colour_planes_become_pixels(colour, tmp_path):
-    assert colour.matches(load_dataset("cifar100", colour.pickles(tmp_path)))
-
-
-@pytest.mark.parametrize("protocol", [2, 5])
+@pytest.mark.parametrize("protocol", [2, 4, 5])
 def test_each_protocol_is_read(colour, tmp_path, protocol):
     folder = colour.pickles(tmp_path, partial(pickle.dumps, protocol=protocol))
     assert colour.matches(load_dataset("cifar100", folder))
@@ -57,7 +53,7 @@ def test_a_changed_byte_in_the_archive_is_noticed(archive):
     content = bytearray(archive.read_bytes())
     content[len(content) // 2] ^= 1
     archive.write_bytes(content)
-    with pytest.raises(DataError, match=r"tar\.gz is damaged"):
+    with pytest.raises(DataError, match=r"tar\.gz: it is damaged"):
         load_dataset("cifar100", archive.parent)
 
 
@@ -67,31 +63,35 @@ def test_a_pickle_cannot_run_code(colour, tmp_path):
             return os.mkdir, (str(tmp_path / "ran"),)
 
     (colour.pickles(tmp_path) / "train").write_bytes(pickle.dumps(MakesAFolder()))
-    with pytest.raises(DataError, match="train asks to run code"):
+    with pytest.raises(DataError, match=r"train: .*asks to run \w+\.mkdir"):
         load_dataset("cifar100", tmp_path)
     assert not (tmp_path / "ran").exists()
 
 
 def test_a_missing_split_is_named(colour, tmp_path):
     (colour.pickles(tmp_path) / "test").unlink()
-    with pytest.raises(DataError, match="test is missing"):
+    with pytest.raises(DataError, match="test: No such file"):
         load_dataset("cifar100", tmp_path)
 
 
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda record: pickle.dumps(record)[:-50], "truncated or corrupt"),
-        (lambda record: pickle.dumps(record | {"data": np.array([None])}), "truncated or corrupt"),
-        (lambda record: pickle.dumps([record]), "truncated or corrupt"),
-        (lambda record: pickle.dumps({"data": record["data"]}), "lacks the entries"),
-        (lambda record: pickle.dumps(record | {"data": [1]}), "rows of 3072 bytes"),
-        (lambda record: pickle.dumps(record | {"fine_labels": ["a"]}), "whole numbers"),
+        (lambda record: pickle.dumps(record)[:-50], "train: it is damaged"),
+        (lambda record: pickle.dumps(record | {"data": np.array([None])}), "train: it is damaged"),
+        (lambda record: pickle.dumps(record | {"data": record["data"] / 255}), "train: it is dam"),
+        (lambda record: pickle.dumps([record]), "train: it is damaged"),
+        (
+            lambda record: pickle.dumps({"data": record["data"]}),
+            "train: .*lacks CIFAR-100's entries",
+        ),
+        (lambda record: pickle.dumps(record | {"data": [1]}), "train: it is damaged"),
+        (lambda record: pickle.dumps(record | {"fine_labels": ["7"] * 200}), "label '7'"),
         (lambda record: pickle.dumps(record | {"fine_labels": [1]}), "200 images but 1 labels"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(colour, tmp_path, spoil, cause):
     file = colour.pickles(tmp_path) / "train"
     file.write_bytes(spoil(pickle.loads(file.read_bytes())))
-    with pytest.raises(DataError, match=f"train is damaged: .*{cause}"):
+    with pytest.raises(DataError, match=cause):
         load_dataset("cifar100", tmp_path)

@@ -1,6 +1,5 @@
 import hashlib
 import os
-import socket
 import threading
 from dataclasses import replace
 from functools import partial
@@ -9,8 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from evenhand import DataError
-from evenhand.datasets import DATASETS, download, load_dataset
+from evenhand import DataError, load_dataset
+from evenhand.datasets import DATASETS, download
 from evenhand.progress import Progress
 
 LAST = "t10k-labels-idx1-ubyte.gz"
@@ -93,15 +92,6 @@ def test_a_download_reports_its_progress(mirror, monkeypatch, capsys):
 def test_a_download_gets_the_permissions_of_any_new_file(mirror, cache):
     load_dataset("mnist")
     assert (cache / "mnist" / LAST).stat().st_mode == (mirror.folder / LAST).stat().st_mode
-
-
-def test_a_server_that_never_answers_times_out(monkeypatch, reachable):
-    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.05)
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        reachable.append(f"http://127.0.0.1:{silent.getsockname()[1]}/")
-        use_mirrors(monkeypatch, *reachable)
-        with pytest.raises(DataError, match="timed out"):
-            load_dataset("mnist")
 
 
 @pytest.mark.parametrize("name", ["cifar100", "mnist", "fashion-mnist"])

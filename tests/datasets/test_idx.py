@@ -16,7 +16,7 @@ def test_a_file_that_was_unpacked_but_kept_its_name_is_read(grey, tmp_path):
 
 def test_a_missing_file_is_named(grey, tmp_path):
     (grey.idx(tmp_path) / "t10k-labels-idx1-ubyte.gz").unlink()
-    with pytest.raises(DataError, match=r"t10k-labels-idx1-ubyte\.gz is missing"):
+    with pytest.raises(DataError, match=r"t10k-labels-idx1-ubyte\.gz: No such file"):
         load_dataset("mnist", tmp_path)
 
 
@@ -25,7 +25,7 @@ def test_a_missing_file_is_named(grey, tmp_path):
 def test_a_truncated_file_is_named(grey, tmp_path, suffix, kept):
     file = grey.idx(tmp_path, suffix) / f"train-images-idx3-ubyte{suffix}"
     file.write_bytes(file.read_bytes()[:kept])
-    with pytest.raises(DataError, match=f"{file.name} is damaged.*Replace it"):
+    with pytest.raises(DataError, match=f"{file.name}: it is damaged.*download it again"):
         load_dataset("mnist", tmp_path)
 
 
@@ -37,5 +37,5 @@ def test_a_web_page_in_place_of_a_file_is_refused(grey, tmp_path):
 
 def test_image_and_label_counts_must_agree(grey, tmp_path):
     grey.labels["train"] = grey.labels["train"][:-1]
-    with pytest.raises(DataError, match=r"20 images, but train-labels.* 19 labels"):
+    with pytest.raises(DataError, match="20 images but 19 labels"):
         load_dataset("mnist", grey.idx(tmp_path))

@@ -46,16 +46,12 @@ def test_another_data_sets_folder_is_not_entered(grey, tmp_path):
         load_dataset("mnist", tmp_path)
 
 
-def test_another_data_sets_layout_is_named_as_the_cause(grey, tmp_path):
-    with pytest.raises(DataError, match=r"holds MNIST's IDX files .*, not CIFAR-100"):
+def test_another_data_sets_layout_is_refused_with_those_that_would_do(grey, tmp_path):
+    with pytest.raises(DataError, match=r"no files of CIFAR-100.*cifar-100-python\.tar\.gz"):
         load_dataset("cifar100", grey.idx(tmp_path))
 
 
-def test_a_path_that_does_not_exist_is_refused(tmp_path):
-    with pytest.raises(DataError, match="nowhere does not exist"):
-        load_dataset("mnist", tmp_path / "nowhere")
-
-
-def test_a_file_in_place_of_the_folder_is_refused(grey, tmp_path):
-    with pytest.raises(DataError, match=r"is a file\. Give the folder"):
-        load_dataset("mnist", grey.idx(tmp_path) / "train-images-idx3-ubyte.gz")
+@pytest.mark.parametrize("name", ["nowhere", "train-images-idx3-ubyte.gz"])
+def test_a_path_that_is_no_folder_is_refused(grey, tmp_path, name):
+    with pytest.raises(DataError, match=f"There is no folder .*{name}"):
+        load_dataset("mnist", grey.idx(tmp_path) / name)

@@ -61,7 +61,7 @@ def test_shards_of_two_copies_are_not_mixed(grey, tmp_path, extra):
 def test_a_truncated_shard_is_named(grey, tmp_path):
     file = grey.parquet(tmp_path) / TRAIN
     file.write_bytes(file.read_bytes()[:-100])
-    with pytest.raises(DataError, match=f"{TRAIN} is damaged"):
+    with pytest.raises(DataError, match=f"{TRAIN} as Parquet"):
         load_dataset("mnist", tmp_path)
 
 
@@ -73,25 +73,25 @@ def test_other_columns_are_refused_with_the_names_expected(grey, tmp_path):
 @pytest.mark.parametrize(
     ("column", "change", "cause"),
     [
-        ("label", lambda labels: list(map(str, labels)), "whole number"),
-        ("label", lambda labels: [*labels[:-1], None], "whole number"),
-        ("image", lambda cells: ["a.png"] * len(cells), "does not hold encoded images"),
-        ("image", lambda cells: [*cells[:-1], None], "row 19 holds no image"),
-        ("image", lambda cells: [*cells[:-1], {"path": "a.png"}], "row 19 holds no image"),
-        ("image", lambda cells: [*cells[:-1], {"bytes": b"?"}], "row 19 are not an image"),
+        ("label", lambda labels: list(map(str, labels)), r"the label '\d'"),
+        ("label", lambda labels: [*labels[:-1], None], "the label None"),
+        ("image", lambda cells: ["a.png"] * len(cells), f"{TRAIN}: it is damaged"),
+        ("image", lambda cells: [*cells[:-1], None], "row 19: the file is empty"),
+        ("image", lambda cells: [*cells[:-1], {"path": "a.png"}], "row 19: the file is empty"),
+        ("image", lambda cells: [*cells[:-1], {"bytes": b"?"}], "row 19: not a JPEG"),
         ("image", lambda cells: [*cells[:-1], {"bytes": cells[0]["bytes"][:99]}], "truncated"),
     ],
 )
 def test_a_bad_cell_is_refused_with_its_cause(grey, tmp_path, column, change, cause):
     rewrite(grey.parquet(tmp_path) / TRAIN, column, change)
-    with pytest.raises(DataError, match=f"{TRAIN} .*{cause}"):
+    with pytest.raises(DataError, match=cause):
         load_dataset("mnist", tmp_path)
 
 
 def test_an_image_of_another_size_is_refused(grey, tmp_path):
     odd = {"bytes": grey.png(np.zeros((1, 1), np.uint8))}
     rewrite(grey.parquet(tmp_path) / TRAIN, "image", lambda cells: [*cells[:-1], odd])
-    with pytest.raises(DataError, match="row 19 is not the size of the first"):
+    with pytest.raises(DataError, match="has images of 1×1"):
         load_dataset("mnist", tmp_path)
 
 

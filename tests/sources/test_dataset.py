@@ -203,6 +203,12 @@ def test_a_class_label_names_a_key_that_a_transform_renamed():
     assert labels(dataset) == ["dog"]
 
 
+def test_a_list_of_class_labels_names_a_tensor_of_one():
+    dataset = Wrapper([{"image": b"", "labels": torch.tensor([1])}])
+    dataset.features = {"labels": SimpleNamespace(feature=SimpleNamespace(names=["cat", "dog"]))}
+    assert labels(dataset) == ["dog"]
+
+
 def test_classes_that_are_only_numbered_anew_keep_their_names(folder):
     joined = folder("cat", "dog") + folder("eel", "fox", target_transform=lambda y: y + 2)
     assert names_by_image(joined) == own("cat", "dog", "eel", "fox")

@@ -42,6 +42,14 @@ def test_the_hugging_face_layout_gives_named_labels(tmp_path):
     assert labels(f"{tmp_path}#coarse_label") == ["0", "0", "0"]
 
 
+def test_a_list_of_one_label_is_named_too(tmp_path):
+    features = {"labels": {"feature": {"names": ["cat", "dog"]}, "_type": "List"}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    table = pa.table({"image": [b"0", b"1"], "labels": [[1], [0]]}, metadata=metadata)
+    pq.write_table(table, tmp_path / "a.parquet")
+    assert labels(tmp_path) == ["dog", "cat"]
+
+
 def test_chosen_classes_are_read_across_shards_from_bytes_and_files(tmp_path, create):
     images, names = stills(range(3), seed=0, count=3)
     cells = [{"bytes": png(image), "path": None} for image in images]

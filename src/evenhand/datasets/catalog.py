@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from evenhand.errors import SettingsError, unknown
+from evenhand.datasets.cifar import ARCHIVE, CIFAR
+from evenhand.datasets.idx import IDX
+from evenhand.datasets.layout import Layout
+from evenhand.datasets.shards import PARQUET
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,7 @@ class Dataset:
     """Used when a copy does not name its classes."""
     folder_names: tuple[str, ...]
     """What its folder is usually called, in lower case and without punctuation."""
-    layouts: tuple[str, ...]
+    layouts: tuple[Layout, ...]
     first_labels: tuple[int, ...] = ()
     """How the official training split begins. It tells apart data sets of the same shape."""
     mirrors: tuple[str, ...] = ()
@@ -23,17 +26,13 @@ class Dataset:
     """The files to download from a mirror, each with its checksum."""
     bundled: Path | None = None
 
-    @property
-    def n_classes(self) -> int:
-        return len(self.class_names)
-
 
 _CIFAR100 = Dataset(
     title="CIFAR-100",
     side=32,
     class_names=tuple(map(str, range(100))),
     folder_names=("cifar100", "cifar100python"),
-    layouts=("parquet", "cifar", "cifar-archive"),
+    layouts=(PARQUET, CIFAR, ARCHIVE),
     mirrors=("https://www.cs.toronto.edu/~kriz/",),
     md5s={"cifar-100-python.tar.gz": "eb9058c3a382ffc7106e4002c42a8d85"},
 )
@@ -43,7 +42,7 @@ _MNIST = Dataset(
     side=28,
     class_names=tuple(map(str, range(10))),
     folder_names=("mnist",),
-    layouts=("idx", "parquet"),
+    layouts=(IDX, PARQUET),
     first_labels=(5, 0, 4, 1, 9, 2, 1, 3, 1, 4),
     mirrors=("https://ossci-datasets.s3.amazonaws.com/mnist/", "http://yann.lecun.com/exdb/mnist/"),
     md5s={
@@ -70,7 +69,7 @@ _FASHION_MNIST = Dataset(
         "Ankle boot",
     ),
     folder_names=("fashionmnist",),
-    layouts=("idx", "parquet"),
+    layouts=(IDX, PARQUET),
     first_labels=(9, 0, 0, 3, 0, 2, 7, 2, 5, 5),
     mirrors=("http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",),
     md5s={
@@ -95,14 +94,8 @@ DATASETS: Mapping[str, Dataset] = {
 }
 
 
-def describe(name: str) -> Dataset:
-    if name not in DATASETS:
-        raise SettingsError(unknown("data set", name, DATASETS))
-    return DATASETS[name]
-
-
 def n_classes(name: str) -> int:
-    return describe(name).n_classes
+    return len(DATASETS[name].class_names)
 
 
 def plain(name: str) -> str:

@@ -8,7 +8,7 @@ from filelock import FileLock
 from platformdirs import user_cache_dir
 
 from evenhand.datasets.catalog import Dataset
-from evenhand.datasets.locate import Copy, cached_copies, locate
+from evenhand.datasets.locate import Copy, called, copies, locate
 from evenhand.errors import DataError
 from evenhand.progress import Progress
 
@@ -17,16 +17,15 @@ TIMEOUT_SECONDS = 5.0
 _RETRIES = 2
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("EVENHAND_CACHE") or user_cache_dir("evenhand")).expanduser()
-
-
 def cached_copy(name: str, dataset: Dataset, progress: Progress) -> Copy:
     """The copy in the cache, whoever put it there, or else a download."""
-    folder = cache_folder() / name
+    cache = Path(os.environ.get("EVENHAND_CACHE") or user_cache_dir("evenhand")).expanduser()
+    folder = cache / name
     official = {folder / file for file in dataset.md5s}
     try:
-        for copy in cached_copies(dataset, folder.parent):
+        # All data sets share the cache, so only folders named after this one count.
+        named = called(dataset.folder_names, cache)
+        for copy in (copy for each in named for copy in copies(dataset, each)):
             # Some of the official files, and no others, are a download that was interrupted.
             if not set(copy.files) < official:
                 return copy

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from evenhand.datasets.load import PublicData, Split
-from evenhand.datasets.stored import missing, reading
+from evenhand.datasets.layout import PublicData, Split, reading
 from evenhand.errors import DataError
 
 N_CLASSES = 81
@@ -38,19 +37,17 @@ def load_grocery(name: str, path: Path | None, labels: Collection[int]) -> Publi
 
 def _split(root: Path, split: str, labels: Collection[int]) -> Split:
     listing, archive = root / f"{split}.txt", root / f"{split}.tar.gz"
-    if listing.is_file():
+    if listing.is_file() or not archive.is_file():
         with reading(listing):
             rows = _rows(listing.read_bytes(), labels)
         images: list[str | bytes] = [str(root / file) for file, _ in rows]
-    elif archive.is_file():
+    else:
         with reading(archive), tarfile.open(archive) as packed:
             files = {
                 each.name: file.read() for each in packed if (file := packed.extractfile(each))
             }
             rows = _rows(files[listing.name], labels)
             images = [files[file] for file, _ in rows]
-    else:
-        raise missing(listing, f"the list of the {split} split")
     return Split(np.array(images, dtype=object), np.array([label for _, label in rows]))
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from evenhand.datasets.load import PublicData, Split
+from evenhand.datasets.layout import PublicData, Split
 from evenhand.errors import DataError
-from evenhand.sources.files import children, is_folder, pictures_in
+from evenhand.sources.files import is_folder, pictures_in, subfolders
 
 SIZES = {"imagenet100": 100, "imagenet1000": 1000}
 SUBSET_SEED = 1993
@@ -39,7 +39,7 @@ def _root(path: Path) -> Path:
 
 def _default_subset(train: Path, size: int) -> list[str]:
     """Every class of a copy that has just `size`, and else UCIR's draw from the thousand."""
-    names = [child.name for child in children(train) if is_folder(child)]
+    names = [folder.name for folder in subfolders(train)]
     names.sort(key=lambda name: (len(name) if name.isdecimal() else 0, name))
     if len(names) == size:
         return names

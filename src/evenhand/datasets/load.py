@@ -2,39 +2,19 @@
 
 import os
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from evenhand.datasets.catalog import describe
+from evenhand.data.decode import decode_whole
+from evenhand.data.formats import UnreadableError
+from evenhand.datasets.catalog import DATASETS, Dataset
+from evenhand.datasets.checks import check_identity, check_labels
 from evenhand.datasets.download import cached_copy
-from evenhand.datasets.identity import check_identity, check_labels
+from evenhand.datasets.layout import PublicData, Split
 from evenhand.datasets.locate import locate
-from evenhand.datasets.stored import Shard
-from evenhand.errors import SettingsError
+from evenhand.errors import DataError, SettingsError, unknown
 from evenhand.progress import SILENT, Progress
-
-_BATCH_ROWS = 1000
-
-
-@dataclass(frozen=True)
-class Split:
-    images: np.ndarray
-    """uint8, N×H×W×3, contiguous and writable. Grey is repeated in the three channels.
-
-    For ImageNet it is a vector of the files' paths.
-    """
-    labels: np.ndarray
-    """int64, the official class indices."""
-
-
-@dataclass(frozen=True)
-class PublicData:
-    train: Split
-    test: Split
-    class_names: tuple[str, ...]
-    """Of all the data set's classes, by official index, whichever of them were loaded."""
 
 
 def load_dataset(
@@ -46,8 +26,8 @@ def load_dataset(
 ) -> PublicData:
     """A public data set as arrays: `.train` and `.test`, each with `.images` and `.labels`.
 
-    The images are uint8, N×H×W×3, in the order of their files. A label is an index into
-    `.class_names`.
+    The images are uint8, N×H×W×3, in the order of their files, with grey repeated in the three
+    channels. A label is an int64 index into `.class_names`.
 
     Args:
         name: "cifar100", "mnist", "fashion-mnist", or the bundled "fashion-mnist-sample".
@@ -60,8 +40,9 @@ def load_dataset(
         >>> data.test.images.shape, data.class_names[8]
         ((200, 28, 28, 3), 'Bag')
     """
-    dataset = describe(name)
-    classes = range(dataset.n_classes)
+    if (dataset := DATASETS.get(name)) is None:
+        raise SettingsError(unknown("data set", name, DATASETS))
+    classes = range(len(dataset.class_names))
     wanted = list(classes if labels is None else labels)
     if outside := [label for label in wanted if label not in classes]:
         raise SettingsError(
@@ -69,29 +50,39 @@ def load_dataset(
         )
 
     path = path or dataset.bundled
-    copy = (
+    layout, files = (
         locate(dataset, Path(path).expanduser()) if path else cached_copy(name, dataset, progress)
     )
-    stored = copy.read()
-    check_identity(dataset, stored, copy.folder)
-    check_labels(dataset, stored.train, "training", wanted)
-    check_labels(dataset, stored.test, "test", wanted)
-    return PublicData(
-        _decode(stored.train, wanted, f"Reading {dataset.title}'s training images", progress),
-        _decode(stored.test, wanted, f"Reading {dataset.title}'s test images", progress),
-        stored.class_names or dataset.class_names,
-    )
+    found, folder = layout.read(files), files[0].parent
+    check_identity(dataset, found, folder)
+    splits = {
+        f"The training split in {folder}": found.train,
+        f"The test split in {folder}": found.test,
+    }
+    for where, split in splits.items():
+        check_labels(dataset, split, where, wanted)
+    train, test = (_rgb(dataset, split, where, wanted, progress) for where, split in splits.items())
+    return PublicData(train, test, found.class_names or dataset.class_names)
 
 
-def _decode(shards: list[Shard], wanted: list[int], description: str, progress: Progress) -> Split:
-    chosen = [(shard, np.flatnonzero(np.isin(shard.labels, wanted))) for shard in shards]
-    labels = np.concatenate([shard.labels[rows].astype(np.int64) for shard, rows in chosen])
-    images = np.empty((len(labels), *shards[0].side, 3), np.uint8)
-    done = 0
-    with progress.track(description, len(labels)) as advance:
-        for shard, rows in chosen:
-            for batch in np.split(rows, range(_BATCH_ROWS, len(rows), _BATCH_ROWS)):
-                images[done : done + len(batch)] = shard.decode(batch)
-                done += len(batch)
-                advance(len(batch))
-    return Split(images, labels)
+def _rgb(
+    dataset: Dataset, split: Split, where: str, wanted: list[int], progress: Progress
+) -> Split:
+    """Only the `wanted` classes are decoded."""
+    rows, side = np.flatnonzero(np.isin(split.labels, wanted)), dataset.side
+    images = np.empty((len(rows), side, side, 3), np.uint8)
+    with progress.track(f"Reading {dataset.title}", len(rows)) as advance:
+        for image, row in zip(images, rows, strict=True):
+            stored = split.images[row]
+            try:
+                pixels = decode_whole(stored) if isinstance(stored, bytes) else stored
+            except UnreadableError as error:
+                raise DataError(f"{where}, row {row}: {error}. Use another copy.") from error
+            if pixels.shape[:2] != (side, side):
+                raise DataError(
+                    f"{where} has images of {pixels.shape[0]}×{pixels.shape[1]}, and "
+                    f"{dataset.title}'s are {side}×{side}. Point --data at a copy of that."
+                )
+            image[:] = pixels
+            advance()
+    return Split(images, split.labels[rows].astype(np.int64))

@@ -10,10 +10,6 @@ from typing import IO, Any
 import numpy as np
 
 
-class ForbiddenError(pickle.UnpicklingError):
-    """The pickle names something other than an array. The message is that name."""
-
-
 def load_record(stream: IO[bytes]) -> dict[str, Any]:
     """A pickled dictionary. Text that Python 2 wrote stays as bytes, except in the keys."""
     record = _Unpickler(stream, encoding="bytes").load()
@@ -68,4 +64,4 @@ class _Unpickler(pickle.Unpickler):
             return _NUMPY[name]
         if (module, name) == ("_codecs", "encode"):  # Python 3's bytes, in protocol 2
             return lambda value, _: value.encode("latin-1")
-        raise ForbiddenError(f"{module}.{name}")
+        raise pickle.UnpicklingError(f"it asks to run {module}.{name}, which was not done")

@@ -7,7 +7,7 @@ of its file and gives a `Source`. To add one, write its file and give it a line 
 from evenhand.sources.files import pictures_in
 from evenhand.sources.folder import folder_names, write_class_name
 from evenhand.sources.opening import Data, Inputs, list_images, open_labelled, open_unlabelled
-from evenhand.sources.source import Listed, Picture, Selection, Source, Stream
+from evenhand.sources.source import Listed, Picture, Selection, Source
 
 __all__ = [
     "Data",
@@ -16,7 +16,6 @@ __all__ = [
     "Picture",
     "Selection",
     "Source",
-    "Stream",
     "folder_names",
     "list_images",
     "open_labelled",

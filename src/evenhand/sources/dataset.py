@@ -285,7 +285,8 @@ def _classes(dataset: Any, key: object) -> Mapping[int, Any]:
     if classes is None and isinstance(features := getattr(dataset, "features", None), Mapping):
         if key not in features and len(found := headed(list(features), LABEL)) == 1:
             key = list(features)[found[0]]  # a transform has renamed it, as to "labels"
-        classes = getattr(features.get(key), "names", None)
+        feature = features.get(key)  # A list of labels holds its own.
+        classes = getattr(getattr(feature, "feature", feature), "names", None)
     if isinstance(classes, Mapping):
         numbered = all(isinstance(number, Integral) for number in classes)
         return classes if numbered else {number: name for name, number in classes.items()}

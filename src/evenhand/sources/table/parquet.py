@@ -31,7 +31,7 @@ class Shards(Source):
         if whole:
             check_whole(files)
         self.image_root = image_root
-        with _opened(files[0]) as parquet:
+        with opened(files[0]) as parquet:
             self.images = _embedded(files[0], schema := parquet.schema_arrow)
         names = [field.name for field in schema if _is_small(field)]
         self.rows = {file: _rows(file, names) for file in files}
@@ -55,7 +55,7 @@ class Shards(Source):
                         yield row, self._picture(file, cell.as_py())
 
     def _cells(self, file: Path) -> Iterator[Any]:
-        with _opened(file) as parquet:
+        with opened(file) as parquet:
             columns = [self.images]
             for batch in parquet.iter_batches(_ROWS_AT_A_TIME, columns=columns, use_threads=False):
                 yield from batch.column(0)
@@ -69,14 +69,15 @@ class Shards(Source):
 
 def class_names(schema: Any, column: str) -> list[str] | None:
     try:
-        return json.loads(schema.metadata[b"huggingface"])["info"]["features"][column]["names"]
-    except (KeyError, TypeError, ValueError):
+        feature = json.loads(schema.metadata[b"huggingface"])["info"]["features"][column]
+        return feature.get("feature", feature)["names"]  # A list of labels holds its own feature.
+    except (AttributeError, KeyError, TypeError, ValueError):
         return None
 
 
 def _rows(file: Path, headings: list[str]) -> list[Row]:
     """A `ClassLabel` gives its name. One that names no class, such as -1, gives an empty cell."""
-    with _opened(file) as parquet:
+    with opened(file) as parquet:
         if missing := set(headings) - set(parquet.schema_arrow.names):
             raise DataError(f"{file} lacks the column {min(missing)!r} of the other shards.")
         read, schema = parquet.read(headings, use_threads=False), parquet.schema_arrow
@@ -84,9 +85,15 @@ def _rows(file: Path, headings: list[str]) -> list[Row]:
     for heading in headings:
         values = read[heading].to_pylist()
         if names := dict(enumerate(class_names(schema, heading) or ())):
-            values = [names.get(value) if isinstance(value, int) else value for value in values]
+            values = _named(values, names)
         columns.append(map(as_cell, values))
     return [Row(file, f"row {n}", cells) for n, cells in enumerate(zip(*columns, strict=True))]
+
+
+def _named(value: Any, names: dict[int, str]) -> Any:
+    if isinstance(value, list):
+        return [_named(each, names) for each in value]
+    return names.get(value) if isinstance(value, int) else value
 
 
 def _is_small(field: Any) -> bool:
@@ -136,7 +143,7 @@ def check_whole(files: Sequence[Path]) -> None:
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[Any]:
+def opened(file: Path) -> Iterator[Any]:
     # Without a buffer size, or with pre-buffering, Arrow reads a row group or more at once.
     try:
         with pq.ParquetFile(
