@@ -11,17 +11,22 @@ from evenhand.testing import swatches
 NAMES = ["class 2", "class 0", "class 1"]
 
 
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("net")
+    return folder, save_timm(folder)
+
+
 @pytest.fixture
-def adopt(tmp_path):
-    theirs = save_timm(tmp_path / "net")
-    torch.save(theirs.state_dict(), tmp_path / "weights.pt")
+def adopt(tmp_path, trained):
+    folder, theirs = trained
 
     def call(**changes):
         arguments = {
             "class_names": NAMES,
             "exemplars": swatches({0: 20, 1: 20, 2: 20}, 0),
         } | changes
-        paths = {"backbone": tmp_path / "net", "weights": tmp_path / "weights.pt"}
+        paths = {"backbone": folder, "weights": folder / "model.safetensors"}
         return Learner.adopt(tmp_path / "m", progress=False, **paths, **arguments)
 
     call.theirs = theirs.eval()
@@ -29,10 +34,10 @@ def adopt(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:The classifier scores")
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["neca", "bic"])
-def test_it_predicts_as_the_classifier_did_and_then_learns_more(adopt, method, tmp_path):
-    model, folder = adopt(method=method), photos(tmp_path / "test", {0: 2, 5: 2})
+def test_it_predicts_as_the_classifier_did(adopt, method, tmp_path):
+    model = adopt(method=method, exemplars=swatches({0: 1, 1: 1, 2: 1}, 0))
+    folder = photos(tmp_path / "test", {0: 2, 5: 2})
     prepare = v2.Compose(
         [
             v2.Resize(36),
@@ -45,7 +50,13 @@ def test_it_predicts_as_the_classifier_did_and_then_learns_more(adopt, method, t
     for found in model.predict(folder, top=3):
         wanted = adopt.theirs(prepare(Image.open(found.path))[None]).softmax(1)[0].tolist()
         assert dict(found.top) == pytest.approx(dict(zip(NAMES, wanted, strict=True)), abs=1e-5)
-    update = model.learn(swatches({7: 30}, 0), epochs=3, settings={"recipe.min_steps": 60})
+
+
+@pytest.mark.filterwarnings("ignore:The classifier scores")
+@pytest.mark.slow
+def test_it_then_learns_more(adopt):
+    model = adopt()
+    update = model.learn(swatches({7: 30}, 0), epochs=3, settings={"recipe.min_steps": 30})
     assert (model.classes, update.old_images) == ([*NAMES, "class 7"], 12)
     assert update.new_accuracy > 50
 

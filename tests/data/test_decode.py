@@ -41,9 +41,7 @@ def test_a_lossy_file_gives_its_colour(see, kind):
     assert distance(see(file), (200, 100, 50)) <= 2
 
 
-def test_heic_is_read_upright_with_the_extra(
-    see,
-):
+def test_heic_is_read_upright_with_the_extra(see):
     heif = pytest.importorskip("pillow_heif")
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -84,9 +82,7 @@ def test_a_sliver_is_cropped_at_its_centre(see, size):
     assert distance(see(image), transforms.CenterCrop(16)(expected)) <= 1
 
 
-def test_a_large_jpeg_looks_the_same_at_a_reduced_scale(
-    see,
-):
+def test_a_large_jpeg_looks_the_same_at_a_reduced_scale(see):
     photo = quadrants(400, 300)
     assert distance(see(saved(photo, "JPEG", quality=95)), see(photo)) <= 6
 
@@ -120,9 +116,7 @@ def test_the_orientation_tag_is_obeyed(see, kind, options, orientation, stored_b
     assert distance(see(Image.open(io.BytesIO(file))), see(upright)) == 0
 
 
-def test_damaged_metadata_does_not_hide_the_picture(
-    see,
-):
+def test_damaged_metadata_does_not_hide_the_picture(see):
     file = saved(Image.fromarray(NOISE), "PNG", exif=b"Exif\0\0rubbish!", icc_profile=b"rubbish")
     assert distance(see(file), NOISE) == 0
 
@@ -158,17 +152,13 @@ def test_every_mode_gives_what_a_viewer_shows(see, mode, colour, kind, options, 
     assert distance(see(file), shown) <= 1
 
 
-def test_values_in_no_usual_range_are_stretched(
-    see,
-):
+def test_values_in_no_usual_range_are_stretched(see):
     values = np.tile(np.arange(16, dtype=np.float32), (16, 1))
     file = saved(Image.fromarray(values * 100 - 700), "TIFF")
     assert distance(see(file)[..., 0], values * 17) == 0
 
 
-def test_an_embedded_profile_is_converted_to_srgb(
-    see,
-):
+def test_an_embedded_profile_is_converted_to_srgb(see):
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     red_is_blue = srgb.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
     file = saved(Image.new("RGB", (16, 16), (200, 100, 50)), "PNG", icc_profile=red_is_blue)
@@ -205,9 +195,7 @@ def test_other_files_are_unreadable_with_a_reason(see, tmp_path, name, content, 
         see(tmp_path / name)
 
 
-def test_too_many_pixels_are_refused_from_the_header(
-    see,
-):
+def test_too_many_pixels_are_refused_from_the_header(see):
     file = saved(Image.new("L", (1, 1)), "PNG")
     header = b"IHDR" + struct.pack(">II", 20_000, 20_000) + file[24:29]
     file = file[:12] + header + struct.pack(">I", zlib.crc32(header)) + file[33:]

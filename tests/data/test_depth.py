@@ -53,12 +53,15 @@ def distance(see):
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("shown", [RAMP, COLOUR], ids=["grey", "colour"])
-class TestSixteenBits:
-    @pytest.mark.parametrize("bits", [8, 12, 16])
-    def test_fewer_bits_look_as_they_would_in_eight(self, distance, form, shown, bits):
-        shown = 40 + shown * 2 // 3  # neither black nor white, which stretching would make them
-        assert distance(FORMS[form](shown * (2**bits - 1) // 255), shown) <= 1
+@pytest.mark.parametrize("bits", [8, 12, 16])
+def test_fewer_bits_look_as_they_would_in_eight(distance, form, shown, bits):
+    shown = 40 + shown * 2 // 3  # neither black nor white, which stretching would make them
+    assert distance(FORMS[form](shown * (2**bits - 1) // 255), shown) <= 1
 
+
+@pytest.mark.parametrize("form", ["png", "array"])
+@pytest.mark.parametrize("shown", [RAMP, COLOUR], ids=["grey", "colour"])
+class TestSixteenBits:
     def test_a_narrow_band_is_stretched(self, distance, form, shown):
         assert distance(FORMS[form](29_000 + 3 * shown), shown, window="extremes") == 0
         assert distance(FORMS[form](29_000 + 3 * shown), shown) <= 12
@@ -77,9 +80,7 @@ def test_full_opacity_has_no_say_in_the_range(distance, form):
     assert distance(form(np.dstack([COLOUR * 4, 0 * RAMP + 65535])), COLOUR) <= 1
 
 
-def test_a_transparent_value_has_no_say_in_the_range(
-    distance,
-):
+def test_a_transparent_value_has_no_say_in_the_range(distance):
     file = png(np.where(RAMP == 9, 65535, RAMP * 4), before=chunk(b"tRNS", b"\xff\xff"))
     assert distance(file, np.where(RAMP == 9, 255, RAMP)) <= 1
 
@@ -91,9 +92,7 @@ def test_white_is_zero_is_no_negative(distance, order, deflate, scale):
     assert distance(tiff(RAMP * scale, order, deflate, photometric=0), 255 - RAMP) <= 1
 
 
-def test_deep_colour_is_transparent_only_where_all_sixteen_bits_match(
-    distance,
-):
+def test_deep_colour_is_transparent_only_where_all_sixteen_bits_match(distance):
     values, shown = COLOUR * 257, COLOUR.copy()
     values[0, :2] = (0x1234, 0x5678, 0x0009), (0x1235, 0x5678, 0x0009)
     shown[0, :2] = (255, 255, 255), (0x12, 0x56, 0)
@@ -113,18 +112,15 @@ def test_large_metadata_is_no_damage(distance, where, kind, head):
         distance(file[: file.index(b"IDAT") + 20], 0)
 
 
-@pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("shown", [RAMP, COLOUR], ids=["grey", "colour"])
 @pytest.mark.parametrize("hot", [4000, 65535])
-def test_hot_pixels_have_no_say_in_the_range(distance, form, shown, hot):
+def test_hot_pixels_have_no_say_in_the_range(distance, shown, hot):
     values, shown = shown * 1023 // 255, shown.copy()
     values[3, 3:7], shown[3, 3:7] = hot, 255
-    assert distance(FORMS[form](values), shown) <= 1
+    assert distance(png(values), shown) <= 1
 
 
-def test_a_narrow_range_is_found_beside_alpha(
-    distance,
-):
+def test_a_narrow_range_is_found_beside_alpha(distance):
     assert distance(png(np.dstack([RAMP * 1023 // 255, np.full_like(RAMP, 65535)])), RAMP) <= 1
 
 

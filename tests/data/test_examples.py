@@ -1,22 +1,28 @@
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from evenhand import SettingsError
-from evenhand.data.examples import Examples
-from evenhand.data.pixels import read_all
+from evenhand.extend import Examples
 
 
 def examples(labels, first=0, pixels=True):
     """Examples whose pixels and features hold their own id."""
     ids = torch.arange(first, first + len(labels))
     images = ids.to(torch.uint8).reshape(-1, 1, 1, 1).expand(-1, 2, 2, 3)
-    return Examples(torch.tensor(labels), ids, images if pixels else None, ids[:, None].float())
+    return Examples(
+        torch.tensor(labels, dtype=torch.int64),
+        ids,
+        images if pixels else None,
+        ids[:, None].float(),
+    )
 
 
 def assert_holds(group, ids, labels):
     assert group.labels.tolist() == labels
     assert group.ids.tolist() == ids
-    assert read_all(group.pixels)[:, 0, 0, 0].tolist() == ids
+    assert group.loaded().pixels[:, 0, 0, 0].tolist() == ids
     assert group.features[:, 0].tolist() == ids
 
 
@@ -25,6 +31,14 @@ def assert_holds(group, ids, labels):
 )
 def test_picking_keeps_every_field_in_step(which):
     assert_holds(examples([5, 6, 7, 8])[which], ids=[1, 2], labels=[6, 7])
+
+
+@given(cuts=st.lists(st.integers(0, 9), max_size=4), rows=st.lists(st.integers(0, 8), max_size=12))
+def test_pixels_follow_any_run_of_picking_and_joining(cuts, rows):
+    whole, backwards = examples(range(9)), torch.arange(9).flip(0)
+    parts = Examples.join([whole[part] for part in backwards.tensor_split(sorted(cuts))])
+    picked = (parts[:4] + parts[4:])[torch.tensor(rows, dtype=torch.int64)]
+    assert_holds(picked, ids=[8 - row for row in rows], labels=[8 - row for row in rows])
 
 
 def test_joining_keeps_order_and_passes_over_empty_groups():

@@ -60,6 +60,7 @@ def test_pictures_differ_by_any_pixel_or_by_their_shape(model):
     assert pictures_among(model, [wide, corner, wide.reshape(400, 40, 3), deep, lowest_bit]) == 5
 
 
+@pytest.mark.filterwarnings("ignore:.*look like one class")
 def test_an_array_is_learned_as_its_images_are_one_by_one(model):
     backwards = IMAGES[..., ::-1]
     assert model.learn((backwards, LABELS)).images == 20

@@ -1,12 +1,13 @@
-from itertools import product
-from types import SimpleNamespace
+import csv
 
 import numpy as np
 import pytest
 import torch
+from benches import evenhand
+from PIL import Image
+from small import stills
 
 from evenhand import MAX_NAME_LENGTH, DataError, list_images
-from evenhand.data.names import class_list, from_spreadsheet, spreadsheet_safe
 
 
 def canonical(name):
@@ -50,92 +51,16 @@ def test_what_cannot_be_a_name_is_refused_with_the_cause(name, cause):
         canonical(name)
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+1", "-a", "@SUM(A1)", "\tx", " =1", "＝1"])
-def test_a_formula_is_guarded(text):
-    assert spreadsheet_safe(text) == f"'{text}"
-
-
-@pytest.mark.parametrize("text", ["a=b", "t-shirt", "'tis", "/photos/=a.jpg"])
-def test_plain_text_is_left_alone(text):
-    assert spreadsheet_safe(text) == from_spreadsheet(text) == text
-
-
-def test_a_guarded_cell_reads_back():
-    for text in map("".join, product("'=-a \t", repeat=4)):
-        assert from_spreadsheet(spreadsheet_safe(text)) == text
-
-
-@pytest.mark.parametrize(
-    ("content", "names"),
-    [
-        ("\ufeffdog\r\ncat, small\r\n\r\n", ["dog", "cat, small"]),
-        ('["dog", "cafe\\u0301", 7]', ["dog", "café", "7"]),
-        ("[none]\ndog", ["[none]", "dog"]),
-        ("0 stars\n1 star\n2 stars", ["0 stars", "1 star", "2 stars"]),
-        ("grade 0\ngrade 1", ["grade 0", "grade 1"]),
-        ("9 mm\n12 gauge", ["9 mm", "12 gauge"]),
-        ('{"0": 0, "1": 1, "10": 2, "2": 3}', ["0", "1", "10", "2"]),
-        ("n01440764 tench, Tinca tinca\nn01443537 goldfish", ["n01440764", "n01443537"]),
-    ],
-)
-def test_class_names_are_read_in_order(tmp_path, content, names):
-    (tmp_path / "names").write_bytes(content.encode())
-    assert class_list(tmp_path / "names") == names
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("class_indices.json", '{"cat": 1, "no": 0}'),
-        ("idx_to_class.json", '{"1": "cat", "0": "no"}'),
-        ("index.json", '{"0": ["n01", "no"], "1": ["n02", "cat"]}'),
-        ("config.json", '{"id2label": {"1": "cat", "0": "no"}, "label2id": {"x": 0}, "dim": 8}'),
-        ("coco.json", '{"categories": [{"id": 1, "name": "cat"}, {"id": 0, "name": "no"}]}'),
-        ("data.yaml", "nc: 2\nnames:\n  0: no\n  1: cat\n"),
-        ("data.yml", "names: [no, cat]"),
-        ("printed.txt", "{1: 'cat',\n 0: 'no'}"),
-        ("printed.txt", "['no', 'cat']"),
-        ("labels.txt", "0 no\n1 cat\n"),
-        ("labels.txt", "2 cat\n1 no\n"),
-        ("labels.txt", "cat: 1\nno: 0\n"),
-        ("labels.txt", "no, cat"),
-        ("labels.csv", "index,name\n1,cat\n0,no\n"),
-    ],
-)
-def test_the_files_that_training_scripts_save_give_the_same_order(tmp_path, name, content):
-    (tmp_path / name).write_text(content)
-    assert class_list(tmp_path / name) == ["no", "cat"]
-
-
-def test_their_objects_give_the_same_order():
-    encoder = SimpleNamespace(classes_=np.array(["no", "cat"]))
-    for names in {"cat": 1, "no": 0}, {1: "cat", 0: "no"}, {"classes": ("no", "cat")}, encoder:
-        assert class_list(names) == ["no", "cat"]
-    with pytest.raises(DataError, match="no order"):
-        class_list({"no", "cat"})
-
-
-def test_the_exemplars_classes_settle_how_a_line_is_read(tmp_path):
-    (file := tmp_path / "labels.txt").write_text("0 none\n1 mild")
-    assert class_list(file, among=["1 mild"]) == ["0 none", "1 mild"]
-    file.write_text("n01440764 tench, Tinca tinca\nn01443537 goldfish")
-    assert class_list(file, among=["tench"]) == ["tench", "goldfish"]
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (b"dog\n\ncat", "line 2: A class name is empty"),
-        (b"dog\ncat\ndog ", "'dog' twice, as lines 1 and 3"),
-        (b'{"1": "dog", "2": "cat"}', "from 0 to 1"),
-        (b'{"0": 1, "1": 2, "2": 0}', "either side could be the outputs"),
-        (b'{"dog": 0, "cat": 0}', "from 0 to 1"),
-        (b'["dog", ', "not valid JSON"),
-        (b"caf\xe9", "Save it as UTF-8"),
-        (b"\n", "no class names"),
-    ],
-)
-def test_a_doubtful_file_of_names_is_refused(tmp_path, content, cause):
-    (tmp_path / "names").write_bytes(content)
-    with pytest.raises(DataError, match=cause):
-        class_list(tmp_path / "names")
+def test_a_table_of_predictions_holds_no_formula_and_reads_back(create, tmp_path):
+    formulas = ["=1+1", "+1", "-a", "@SUM(A1)", "＝2", "'=1+1", "''-a", "' =3"]
+    names = [*formulas, "a=b", "t-shirt", "'tis"]
+    images, _ = stills(range(len(names)), seed=0, count=1)
+    (model := create(method="simplecil", settings={"recipe.reject_rate": 0})).learn((images, names))
+    files = [tmp_path / f"{number}.png" for number in range(len(names))]
+    for image, file in zip(images, files, strict=True):
+        Image.fromarray(image).save(file)
+    table = evenhand("predict", model.path, *files, "--format=csv", "--backend=torch")
+    cells = [row["label"] for row in csv.DictReader(table.splitlines())]
+    assert cells == [f"'{name}" if name in formulas else name for name in names]
+    (tmp_path / "found.csv").write_text(table, encoding="utf-8")
+    assert [label for _, label in list_images(tmp_path / "found.csv")] == names

@@ -12,12 +12,7 @@ from torch import Tensor, nn
 from evenhand.adoption.state_dicts import SAVE_ALONE, read_state_dicts
 from evenhand.errors import SettingsError, unknown, warn
 from evenhand.nets.backbone import Backbone, Style
-from evenhand.nets.backbones import (
-    blank_backbone,
-    create_backbone,
-    is_published,
-    opening,
-)
+from evenhand.nets.backbones import blank_backbone, create_backbone, is_published, opening
 from evenhand.nets.pretrained_files import listed, misfits
 
 Tensors = Mapping[str, Tensor]
@@ -64,7 +59,7 @@ class Reading:
 
 
 def load_classifier(
-    backbone: str, weights: Path, image_size: int | None = None, n_classes: int | None = None
+    backbone: str, weights: Path, image_size: int | None, n_classes: int
 ) -> tuple[Backbone, Tensor, Tensor]:
     """The backbone with the user's `weights`, and the last layer's weight, C×width, and bias.
 

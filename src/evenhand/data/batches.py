@@ -3,7 +3,7 @@
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
@@ -60,7 +60,7 @@ def batches(
         return
     pictures, skipped, told = source.read(range(len(source))), list[str](), 0
     for _ in range(0, len(source), batch_size):
-        found = dict(decoded(source, islice(pictures, batch_size), work, skipped, threads))
+        found = dict(decoded(source, work, skipped, threads, islice(pictures, batch_size)))
         if found and (skip_unreadable or not skipped):
             images = {row: image for row, (image, _) in found.items()}
             yield Batch(images, skipped[told:], {row: found[row][1] for row in found if ids})
@@ -96,12 +96,30 @@ def require_readable(source: Source, skipped: list[str], skip_unreadable: bool) 
 
 
 def decoded(
-    source: Source, pictures: Stream, work: Callable[[Picture], T], skipped: list[str], threads: int
+    source: Source,
+    work: Callable[[Picture], T],
+    skipped: list[str],
+    threads: int,
+    pictures: Stream | None = None,
 ) -> Iterator[tuple[int, T]]:
-    """Each row with what `work` makes of its picture. The unreadable ones go in `skipped`."""
-    with warnings.catch_warnings():
+    """Each row, in order, with what `work` makes of its picture. Unreadable ones go in `skipped`.
+
+    `pictures` is a part of what the source reads, if not all is wanted.
+    """
+
+    def run(picture: Picture | UnreadableError) -> T:
+        if isinstance(picture, DataError):
+            raise picture
+        return work(picture)
+
+    threads, pictures = min(threads, MAX_THREADS), pictures or source.read(range(len(source)))
+    with warnings.catch_warnings(), ThreadPoolExecutor(threads) as pool:
         warnings.filterwarnings("ignore", module=r"PIL\.")  # About metadata, and naming no file.
-        for row, decoding in _decodings(pictures, work, min(threads, MAX_THREADS)):
+        started = ((row, pool.submit(run, picture)) for row, picture in pictures)
+        ahead = deque(islice(started, 2 * threads))
+        while ahead:
+            ahead.extend(islice(started, 1))
+            row, decoding = ahead.popleft()
             try:
                 with explaining_memory(f"decoding {source.origin(row)}", _FEWER_THREADS):
                     image = decoding.result()
@@ -111,22 +129,3 @@ def decoded(
                 raise DataError(f"{source.origin(row)}: {error}") from None
             else:
                 yield row, image
-
-
-def _decodings(
-    pictures: Stream, work: Callable[[Picture], T], threads: int
-) -> Iterator[tuple[int, Future[T]]]:
-    """Each row with its decoding, in order, while a few more are under way."""
-
-    def run(picture: Picture | UnreadableError) -> T:
-        if isinstance(picture, DataError):
-            raise picture
-        return work(picture)
-
-    ahead: deque[tuple[int, Future[T]]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for row, picture in pictures:
-            ahead.append((row, pool.submit(run, picture)))
-            if len(ahead) > 2 * threads:
-                yield ahead.popleft()
-        yield from ahead

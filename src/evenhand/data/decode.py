@@ -127,7 +127,7 @@ def load(picture: Picture, enough: int = MAX_PIXELS) -> Loaded:
         if isinstance(picture, Image.Image):
             _refuse_oversized(picture)
             with _CALLERS_IMAGE:
-                return Loaded(_deep_if_grey(_upright(picture)), picture.info.get("icc_profile"))
+                return Loaded(depth.if_grey(_upright(picture)), picture.info.get("icc_profile"))
         if isinstance(picture, bytes):
             return _load_file(io.BytesIO(picture), "", enough)
         with Path(picture).open("rb") as file:
@@ -188,12 +188,7 @@ def _load_file(file: IO[bytes], suffix: str, enough: int) -> Loaded:
     reduced = image.size != size
     with _unless_out_of_memory(size[0] * size[1]):
         picture = depth.restored(_upright(image), stored, low_bytes)
-    return Loaded(_deep_if_grey(picture), image.info.get("icc_profile"), reduced)
-
-
-def _deep_if_grey(picture: Image.Image | Deep) -> Image.Image | Deep:
-    deep = isinstance(picture, Image.Image) and picture.mode.startswith(("I", "F"))
-    return depth.from_grey(picture) if deep else picture  # type: ignore[arg-type]
+    return Loaded(picture, image.info.get("icc_profile"), reduced)
 
 
 def _open(file: IO[bytes], suffix: str) -> ImageFile:

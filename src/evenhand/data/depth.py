@@ -124,8 +124,10 @@ def _scaled(values: NDArray[Any], window: Window) -> NDArray[np.uint8]:
     return levels.round(out=levels).clip(0, 255, out=levels).astype(np.uint8)
 
 
-def from_grey(image: Image.Image) -> Deep:
-    """Of an image in one of the modes I;16, I and F."""
+def if_grey(image: Image.Image) -> Image.Image | Deep:
+    """The values of an image in one of the modes I;16, I and F. Any other stays as it is."""
+    if not image.mode.startswith(("I", "F")):
+        return image
     tags, key = getattr(image, "tag_v2", {}), image.info.get("transparency")
     values = np.nan_to_num(np.asarray(image), posinf=0, neginf=0)
     return Deep(
@@ -159,7 +161,7 @@ def restored(
     """What Pillow made of a file in the raw mode `stored`, with what it lost put back."""
     channels, _, order = stored.partition(";")
     if channels not in ("LA", "RGB", "RGBA", "RGBX") or order not in _OTHER_ORDER:
-        return image
+        return if_grey(image)
     highs, lows = np.asarray(image), np.asarray(low_bytes())
     values = highs[..., :3].astype(np.uint16) << 8
     values |= lows[..., 1:2] if channels == "LA" else lows[..., :3]

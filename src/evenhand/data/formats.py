@@ -23,8 +23,8 @@ class UnreadableError(DataError):
     """One image cannot be read, though the others may be. The message is the reason alone."""
 
 
-def _suffixes(listed: str) -> frozenset[str]:
-    return frozenset(f".{suffix}" for suffix in listed.split())
+def _suffixes(listed: str) -> set[str]:
+    return {f".{suffix}" for suffix in listed.split()}
 
 
 _ACCEPTED = _suffixes("jpg jpeg jpe jfif mpo png apng webp tif tiff bmp gif heic heif hif")

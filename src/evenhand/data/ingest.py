@@ -47,43 +47,30 @@ def ingest(
 
     An array that is already in that form is used where it lies.
     """
+    pixels: Pixels
+    skipped: list[str] = []
     if (ready := ready_array(source, preprocessing)) is not None:
         with warnings.catch_warnings(action="ignore"):  # The array may be read-only. We only read.
             pixels = torch.from_numpy(ready if min(ready.strides) >= 0 else ready.copy())
-        return _ingested(source, pixels, range(len(ready)), list(map(picture_id, ready)), [])
-
-    spool = Spool(preprocessing.size, scratch)
-    id_of_row: dict[int, int] = {}
-    skipped: list[str] = []
-    with progress.track("Reading images", len(source)) as advance:
-        pictures = source.read(range(len(source)))
-        work = partial(decode_with_id, preprocessing=preprocessing)
-        for row, (image, id_) in decoded(source, pictures, work, skipped, most_threads()):
-            spool.append(image)
-            id_of_row[row] = id_
-            advance()
-    require_readable(source, skipped, skip_unreadable)
-    return _ingested(source, spool, list(id_of_row), list(id_of_row.values()), skipped)
+        ids = dict(enumerate(map(picture_id, ready)))
+    else:
+        pixels, ids = Spool(preprocessing.size, scratch), {}
+        with progress.track("Reading images", len(source)) as advance:
+            work = partial(decode_with_id, preprocessing=preprocessing)
+            for row, (image, id_) in decoded(source, work, skipped, most_threads()):
+                pixels.append(image)
+                ids[row] = id_
+                advance()
+        require_readable(source, skipped, skip_unreadable)
+    labels = [source.labels[row] for row in ids] if source.labels else []
+    origins = list(map(source.origin, ids))
+    return Ingested(pixels, torch.tensor(list(ids.values())), labels, origins, skipped)
 
 
 def pixel_digests(source: Source, preprocessing: Preprocessing) -> Tensor:
     """The ids that models of formats 1 and 2 gave to the images that can be read."""
-    pictures = source.read(range(len(source)))
-    work = partial(decode, preprocessing=preprocessing)
-    images = decoded(source, pictures, work, [], most_threads())
+    images = decoded(source, partial(decode, preprocessing=preprocessing), [], most_threads())
     return torch.tensor([pixel_digest(image) for _, image in images], dtype=torch.int64)
-
-
-def _ingested(
-    source: Source, pixels: Pixels, rows: Sequence[int], ids: list[int], skipped: list[str]
-) -> Ingested:
-    return Ingested(
-        pixels,
-        torch.tensor(ids, dtype=torch.int64),
-        [source.labels[row] for row in rows] if source.labels else [],
-        [source.origin(row) for row in rows],
-        skipped,
-    )
 
 
 def labelled(images: Ingested, classes: Sequence[str]) -> Examples:

@@ -42,27 +42,20 @@ class Chain:
     parts: Sequence[Pixels]
 
     def __len__(self) -> int:
-        return int(self._starts[-1])
+        return int(self.starts[-1])
 
     def __getitem__(self, rows: Tensor, /) -> Tensor:
         if not len(rows):
             return self.parts[0][rows]
-        pieces = [(part[own], positions) for part, own, positions in self._split(rows)]
+        pieces = [(store[own], positions) for store, own, positions in sources(self, rows)]
         images = pieces[0][0].new_empty(len(rows), *pieces[0][0].shape[1:])
         for piece, positions in pieces:
             images[positions] = piece
         return images
 
     @cached_property
-    def _starts(self) -> Tensor:
+    def starts(self) -> Tensor:
         return torch.tensor([0, *accumulate(map(len, self.parts))])
-
-    def _split(self, rows: Tensor) -> Iterator[tuple[Pixels, Tensor, Tensor]]:
-        """Each part that holds some of `rows`, with those as it numbers them, and their places."""
-        for owner, positions in positions_by_key(
-            torch.bucketize(rows, self._starts, right=True) - 1
-        ):
-            yield self.parts[owner], rows[positions] - self._starts[owner], positions
 
 
 def read_all(pixels: Pixels) -> Tensor:
@@ -79,12 +72,14 @@ def chunks(pixels: Pixels, rows: Tensor) -> Sequence[Tensor]:
 
 
 def sources(pixels: Pixels, rows: Tensor) -> Iterator[tuple[Pixels, Tensor, Tensor]]:
-    """What `Chain._split` gives, but of the stores beneath every view."""
+    """Each store beneath the views, with its own numbers for some of `rows`, and their places."""
     if isinstance(pixels, Subset):
         yield from sources(pixels.whole, pixels.rows[rows])
     elif isinstance(pixels, Chain):
-        for part, own, positions in pixels._split(rows):
-            yield from ((store, at, positions[among]) for store, at, among in sources(part, own))
+        parts = torch.bucketize(rows, pixels.starts, right=True) - 1
+        for part, positions in positions_by_key(parts):
+            inner = sources(pixels.parts[part], rows[positions] - pixels.starts[part])
+            yield from ((store, own, positions[among]) for store, own, among in inner)
     else:
         yield pixels, rows, torch.arange(len(rows))
 

@@ -17,10 +17,8 @@ from evenhand.progress import Progress
 from evenhand.sources import Data, Source, open_labelled
 from evenhand.sources.source import Picture, Selection
 
-_GLANCE, _SAMPLE = (
-    16,
-    256,
-)  # images in which deep ones are looked for, and from which they are scaled
+_GLANCE = 16  # images among which deep ones are looked for
+_SAMPLE = 256  # images from which they are then scaled
 
 
 @dataclass(frozen=True)
@@ -45,9 +43,8 @@ class Reader:
 
     def fitted(self, source: Source, view: Preprocessing) -> Preprocessing:
         """`view`, with a window for the 16-bit or 32-bit frames of `source` if it has none yet."""
-        if view.window != "auto" or not view.stretch_16_bit or not _spans(source, _GLANCE):
-            return view
-        if not (found := _spans(source, _SAMPLE)):
+        undecided = view.window == "auto" and view.stretch_16_bit
+        if not (found := undecided and _spans(source, _GLANCE) and _spans(source, _SAMPLE)):
             return view
         spans, floats = zip(*found, strict=True)
         return view.but(window=tuple(map(float, shared_window(spans, all(floats)))))
@@ -79,7 +76,7 @@ def _spans(source: Source, count: int) -> list[tuple[Window, bool]]:
 
     one_of_each = {label: row for row, label in enumerate(source.labels)}
     rows = {*range(0, len(source), len(source) // count + 1), *list(one_of_each.values())[:count]}
-    found = decoded(source, source.read(sorted(rows)), span, [], most_threads())
+    found = decoded(source, span, [], most_threads(), source.read(sorted(rows)))
     return [each for _, each in found if each]
 
 

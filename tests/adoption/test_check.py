@@ -1,17 +1,14 @@
 import json
 import re
-import shlex
 
 import numpy as np
 import pytest
 import torch
+from benches import evenhand
 from PIL import Image
 from torch import nn
-from typer.testing import CliRunner
 
 from evenhand import DataError, EvenhandWarning, Learner, register
-from evenhand.adoption.check import _better_order
-from evenhand.cli.app import app
 from evenhand.extend import Backbone
 
 pytestmark = pytest.mark.filterwarnings(
@@ -50,7 +47,7 @@ def pictures(width=8, low=100, high=140):
 
 
 @pytest.fixture
-def adopt(tmp_path, own_registry):
+def adopt(tmp_path, create):
     """By default, of a classifier that undoes ImageNet's normalisation and takes the brightest."""
     register(LeftEdge)
 
@@ -93,13 +90,24 @@ def test_imagefolders_order_is_called_by_its_name(adopt):
         adopt(weight=STD.diag().flip(0), bias=MEAN.flip(0))
 
 
-def test_two_swapped_names_are_found_among_many_and_none_in_random_answers():
-    classes, labels = [f"{i:03}" for i in range(100)], torch.arange(100).repeat(3)
-    swap = torch.arange(100)
-    swap[[7, 70]] = swap[[70, 7]]
-    assert _better_order(classes, labels, swap[labels]).equal(swap)
-    for images in labels[:100], labels:
-        assert _better_order(classes, images, torch.randint(100, images.shape)) is None
+def test_two_swapped_names_are_found_among_many_and_none_in_random_answers(adopt):
+    colours = torch.cartesian_prod(*[torch.arange(20, 240, 60)] * 3)[:40]
+    centres, names = (colours / 255 - MEAN) / STD, [f"c{i}" for i in range(40)]
+    nearest = {"weight": 2 * centres, "bias": -centres.square().sum(1)}
+
+    def exemplars(shown):
+        images = colours[shown, None, None].expand(-1, 8, 8, -1).byte().numpy().copy()
+        images[:, 0, -1, 0] = np.arange(len(shown))
+        return images, names * (len(shown) // 40)
+
+    swapped = [*names[:7], "c30", *names[8:30], "c7", *names[31:]]
+    with pytest.raises(DataError, match=r"with 'c7' as number 8, 'c30' as number 31\."):
+        adopt(swapped, exemplars(torch.arange(40).repeat(3)), **nearest)
+    for count in 40, 120:
+        said = advice(
+            adopt, names=names, exemplars=exemplars(torch.randint(40, [count])), **nearest
+        )
+        assert "Guessing scores" in said
 
 
 def test_a_crop_that_it_was_not_trained_with_is_found(adopt):
@@ -150,9 +158,7 @@ def test_the_commands_take_the_folder_of_a_tables_images(adopt, tmp_path, monkey
         f"learn m {data} --json": '"unchanged"',
         f"learn m {data} --dry-run": "Train",
     }.items():
-        assert (
-            output in CliRunner().invoke(app, shlex.split(command), catch_exceptions=False).stdout
-        )
+        assert output in evenhand(*command.split())
 
     (tmp_path / "images/0.png").rename("test/red/0.png")
     with pytest.warns(EvenhandWarning, match="hold no images: blue"):
