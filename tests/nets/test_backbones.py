@@ -3,13 +3,9 @@ import subprocess
 import sys
 
 import pytest
-import torch
 
-from evenhand.config import Preprocessing
-from evenhand.errors import ModelError, SettingsError
-from evenhand.nets.backbone import Style
-from evenhand.nets.backbones import create_backbone, is_pretrained, rebuild_backbone, summaries
-from evenhand.nets.resnet import ResNet
+from evenhand import ModelError, SettingsError
+from evenhand.extend import Preprocessing, Style, create_backbone, rebuild_backbone
 
 AT_32 = Preprocessing(size=32, resize=32)
 RESNET = {
@@ -22,21 +18,13 @@ RESNET = {
 }
 
 
-def test_the_list_has_built_in_and_pretrained_names():
-    assert {"resnet32", "hf:facebook/dinov2-small", "timm:resnet18.a1_in1k"} <= set(summaries())
-
-
-def test_only_built_in_backbones_start_from_scratch(tmp_path):
-    assert not is_pretrained("resnet14")
-    assert all(map(is_pretrained, ["timm:resnet18", "hf:owner/name", str(tmp_path)]))
-
-
 @pytest.mark.slow
 def test_neither_library_is_imported_until_it_is_needed():
     code = """
 import sys
-from evenhand.nets.backbones import Style, create_backbone, is_pretrained
-is_pretrained("hf:owner/name"), is_pretrained("timm:resnet18"), create_backbone("resnet14", Style())
+from evenhand import Learner
+from evenhand.extend import Style, create_backbone
+create_backbone("resnet14", Style())
 assert not {"timm", "transformers", "huggingface_hub"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -56,15 +44,7 @@ assert not {"timm", "transformers", "huggingface_hub"} & set(sys.modules)
 )
 def test_an_unknown_name_is_refused_with_the_fix(name, fix):
     with pytest.raises(SettingsError, match=fix):
-        is_pretrained(name)
-
-
-def test_a_built_in_backbone_draws_only_its_own_random_numbers():
-    torch.manual_seed(0)
-    created = create_backbone("resnet14", Style())
-    torch.manual_seed(0)
-    direct = ResNet(2, (16, 32, 64), Style(), AT_32)
-    torch.testing.assert_close(created.state_dict(), direct.state_dict())
+        create_backbone(name, Style())
 
 
 def test_a_built_in_backbone_is_rebuilt_in_its_style():

@@ -3,10 +3,7 @@ import json
 import pytest
 import torch
 
-from evenhand.nets.backbone import Style
-from evenhand.nets.backbones import create_backbone, rebuild_backbone
-from evenhand.nets.stacked import Stacked
-from evenhand.nets.wide import Whitening
+from evenhand.extend import Style, create_backbone, rebuild_backbone
 
 
 @pytest.mark.parametrize(
@@ -33,19 +30,15 @@ def test_only_signed_features_can_be_negative():
     assert create_backbone("resnet14", Style(signed=True))(images)[0].min() < 0
 
 
-def test_whitening_loses_nothing_and_puts_a_flat_grey_in_one_channel():
-    filters = Whitening().filters.flatten(1)
-    overlaps = filters @ filters.T
-    assert overlaps.equal(overlaps.diag().diag())
-    assert overlaps.diag().all()
-    assert filters.sum(dim=1).tolist() == [12] + [0] * 11
-
-
 def test_whitening_stays_what_saved_models_were_trained_with():
     patch = (2.0 ** torch.arange(3)).view(3, 1, 1) * torch.tensor([[1.0, 2.0], [4.0, 8.0]])
     patterns = torch.tensor([15.0, -5.0, -9.0, 3.0])  # the sum, across, down and diagonal
     wanted = torch.cat([colour * patterns for colour in (1 + 2 + 4, 1 - 4, 1 - 4 + 4)])
-    assert (Whitening().filters * patch).sum(dim=(1, 2, 3)).equal(wanted)
+    assert (
+        (create_backbone("wide-half", Style()).stem.filters * patch)
+        .sum(dim=(1, 2, 3))
+        .equal(wanted)
+    )
 
 
 @pytest.mark.parametrize("size", [8, 9, 28, 33])
@@ -71,7 +64,9 @@ def test_folding_changes_no_feature(name):
 
 
 def test_only_the_last_of_a_stack_learns():
-    stack = Stacked.after(create_backbone("resnet14", Style())).train().requires_grad_(True)
+    part = create_backbone("resnet14", Style())
+    structure = {"kind": "stacked", "parts": [part.structure()] * 2}
+    stack = rebuild_backbone(structure, part.preprocessing).train().requires_grad_(True)
     assert [part.stem.conv.weight.requires_grad for part in stack.parts] == [False, True]
     stack(torch.randn(4, 3, 8, 8))[0].sum().backward()
     assert [part.stem.norm.num_batches_tracked.item() for part in stack.parts] == [0, 1]

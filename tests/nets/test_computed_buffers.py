@@ -5,8 +5,7 @@ import torch
 from tiny_backbones import SIZE, TIMM, save_timm, save_transformers
 from torch import nn
 
-from evenhand.nets.backbone import Style
-from evenhand.nets.backbones import create_backbone, rebuild_backbone
+from evenhand.extend import Style, create_backbone, rebuild_backbone
 
 IMAGES = torch.randn(2, 3, SIZE, SIZE, generator=torch.Generator().manual_seed(0))
 

@@ -3,10 +3,15 @@ from math import exp
 import pytest
 import torch
 from pytest import approx
-from small import network
+from small import Features, network
 
-from evenhand.methods.bic.correction import CorrectedHead
-from evenhand.nets.heads import CosineHead, LinearHead
+from evenhand.extend import CosineHead, LinearHead, Network
+
+
+def corrected_head(width):
+    """BiC's, as a saved model names it."""
+    structure = {"head": {"kind": "corrected"}, "modules": {}, "classes": 0}
+    return Network.around(Features(width), structure).head
 
 
 @pytest.mark.parametrize(
@@ -14,7 +19,7 @@ from evenhand.nets.heads import CosineHead, LinearHead
     [
         LinearHead(4),
         LinearHead(4, feature_norm=16),
-        CorrectedHead(4),
+        corrected_head(4),
         CosineHead(4),
         CosineHead(4, 10),
     ],
@@ -37,7 +42,7 @@ def test_proxies_are_averaged_under_their_own_softmax():
 
 
 def test_a_pair_corrects_only_its_own_classes():
-    head = CorrectedHead(2)
+    head = corrected_head(2)
     head.grow(2)
     network(head, weight=[[1.0, 0], [0, 1]], pair=[0.5, -1.0], latest=[0.0, 1])
     assert head(torch.tensor([[4.0, 6]])).tolist() == [[4, 2]]

@@ -11,16 +11,12 @@ from urllib.parse import unquote
 import pytest
 from huggingface_hub import constants
 from huggingface_hub.utils import _http
+from safetensors.torch import save_file
 from tiny_backbones import save_timm, save_transformers
 
-from evenhand.engine.engine import identity
-from evenhand.errors import EvenhandWarning, SettingsError
-from evenhand.nets.backbone import Style
-from evenhand.nets.backbones import blank_backbone, create_backbone, rebuild_backbone
-from evenhand.nets.heads import LinearHead
-from evenhand.nets.network import Network
-from evenhand.nets.pretrained_files import PretrainedFiles
-from evenhand.nets.stage_means import StageMeans
+from evenhand import EvenhandWarning, Learner, SettingsError
+from evenhand.extend import Style, create_backbone, rebuild_backbone
+from evenhand.testing import swatches
 
 OLD, NEW = "a" * 40, "b" * 40
 
@@ -35,14 +31,19 @@ def commits(tmp_path_factory):
 
 @pytest.fixture
 def hub(commits, tmp_path, monkeypatch):
-    """It has owner/name, and answers with each of `hub.errors` first."""
-    hub = SimpleNamespace(refs={"main": NEW, "refs/pr/1": OLD}, errors=[], requests=[])
+    """It has owner/name, and answers with each of `hub.errors` first.
+
+    Once a file has been fetched, the branches in `hub.then` move.
+    """
+    hub = SimpleNamespace(refs={"main": NEW, "refs/pr/1": OLD}, errors=[], requests=[], then={})
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             hub.requests.append(self.path)
             _, owner, _, _, revision, name = map(unquote, self.path.split("/"))
             commit, content, status = hub.refs.get(revision, revision), b"", 404
+            if self.command == "GET":
+                hub.refs |= hub.then
             if hub.errors:
                 status, headers = hub.errors.pop(), {}
             elif owner != "owner":
@@ -96,29 +97,39 @@ def test_the_commit_is_recorded_and_then_the_cache_is_enough(hub, pin, commit):
     assert not hub.requests
 
 
-def test_cached_features_do_not_depend_on_where_the_weights_came_from(hub, commits):
-    backbones = (create_backbone(name, Style()) for name in ("hf:owner/name", str(commits / NEW)))
-    networks = [Network(StageMeans.of(each), LinearHead(1)) for each in backbones]
-    assert networks[0].structure() != networks[1].structure()
-    assert identity(networks[0], "backbone") == identity(networks[1], "backbone")
+def test_cached_features_do_not_depend_on_where_the_weights_came_from(hub, commits, tmp_path):
+    cache, kept = tmp_path / "features", []
+    for number, backbone in enumerate(["hf:owner/name@refs/pr/1", commits / OLD]):
+        model = Learner(tmp_path / str(number), feature_cache=cache, progress=False)
+        model.learn(swatches({0: 3, 1: 3}, 0), backbone=backbone)
+        kept.append(set(cache.rglob("*")))
+    assert kept[0] == kept[1] != set()
 
 
-def test_a_timm_name_takes_a_revision():
-    _, files = blank_backbone("timm:test_resnet.r160_in1k@v2", 32)
-    assert files == PretrainedFiles("timm/test_resnet.r160_in1k", "v2")
+@pytest.mark.parametrize("commit", [OLD, NEW])
+def test_a_folder_without_tensors_does_not_get_the_hubs(hub, commits, commit, tmp_path):
+    folder = shutil.copytree(commits / commit, tmp_path / "backbone")
+    save_file({}, folder / "model.safetensors")
+    with pytest.raises(SettingsError, match=r"Missing: (\S+; ){3}and \d+ more\."):
+        create_backbone(str(folder), Style())
+    assert not hub.requests
+
+
+def test_a_timm_name_takes_a_revision(hub):
+    with pytest.raises(SettingsError, match=r"no model timm/test_resnet\.r160_in1k@v2 "):
+        create_backbone("timm:test_resnet.r160_in1k@v2", Style(), 32)
 
 
 def test_all_files_come_from_one_commit_though_the_branch_moves(hub):
-    files = PretrainedFiles("owner/name")
-    files.config()
-    hub.refs["main"] = OLD
-    assert "embeddings.cls_token" in files.weights()
+    hub.then["main"] = OLD
+    assert create_backbone("hf:owner/name", Style()).structure()["origin"] == f"owner/name@{NEW}"
+    assert hub.refs["main"] == OLD
 
 
 @pytest.mark.parametrize("status", [429, 503])
 def test_a_passing_error_is_retried(hub, status):
     hub.errors += [status] * 2
-    assert PretrainedFiles("owner/name").config()["model_type"] == "dinov2"
+    assert create_backbone("hf:owner/name", Style()).width == 16
 
 
 def test_a_lasting_error_names_the_cause_and_the_fix(hub):

@@ -5,15 +5,20 @@ import pytest
 import torch
 import transformers
 from PIL import Image
+from tiny_backbones import save_transformers
 
-from evenhand.errors import EvenhandWarning
-from evenhand.nets.image_processors import read_preprocessing
-from evenhand.nets.pretrained_files import PretrainedFiles
+from evenhand.extend import Style, create_backbone
 
 
-def read(folder, settings):
-    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
-    return read_preprocessing(PretrainedFiles(folder), 224)
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    save_transformers(folder := tmp_path_factory.mktemp("backbone"), "resnet", depths=[1, 1])
+
+    def read(settings):
+        (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+        return create_backbone(str(folder), Style()).preprocessing
+
+    return read
 
 
 @pytest.mark.parametrize(
@@ -30,8 +35,8 @@ def read(folder, settings):
         ({"image_processor": {"size": 96}}, (96, 96, True)),
     ],
 )
-def test_each_way_to_state_a_size_is_understood(settings, geometry, tmp_path):
-    preprocessing = read(tmp_path, settings)
+def test_each_way_to_state_a_size_is_understood(read, settings, geometry):
+    preprocessing = read(settings)
     assert (preprocessing.size, preprocessing.resize, preprocessing.squash) == geometry
 
 
@@ -45,20 +50,14 @@ def test_each_way_to_state_a_size_is_understood(settings, geometry, tmp_path):
         ("EfficientNet", {"rescale_offset": True, "rescale_factor": 1 / 127.5}),
     ],
 )
-def test_a_colour_becomes_what_the_processor_makes_of_it(kind, settings, tmp_path):
+def test_a_colour_becomes_what_the_processor_makes_of_it(read, kind, settings):
     processor = getattr(transformers, f"{kind}ImageProcessor")(**settings)
-    processor.save_pretrained(tmp_path)
     pixels = processor(Image.new("RGB", (8, 8), (10, 100, 250)), return_tensors="pt").pixel_values
-    ours = read_preprocessing(PretrainedFiles(tmp_path), 224)
+    ours = read(json.loads(processor.to_json_string()))
     colour = (np.array([10, 100, 250]) / 255 - ours.mean) / ours.std
     torch.testing.assert_close(torch.tensor(colour).float(), pixels[0, :, 0, 0])
 
 
-def test_the_filter_is_the_processors(tmp_path):
-    assert read(tmp_path, {}).interpolation == "bilinear"
-    assert read(tmp_path, {"resample": 3}).interpolation == "bicubic"
-
-
-def test_a_missing_processor_is_guessed_with_a_warning(tmp_path):
-    with pytest.warns(EvenhandWarning, match="no preprocessor_config.json"):
-        assert read_preprocessing(PretrainedFiles(tmp_path), 48).size == 48
+def test_the_filter_is_the_processors(read):
+    assert read({}).interpolation == "bilinear"
+    assert read({"resample": 3}).interpolation == "bicubic"

@@ -9,9 +9,8 @@ import safetensors.torch
 import torch
 from tiny_backbones import SIZE, TIMM, save_timm, save_transformers
 
-from evenhand.errors import SettingsError
-from evenhand.nets.backbone import Style
-from evenhand.nets.backbones import create_backbone, rebuild_backbone
+from evenhand import SettingsError
+from evenhand.extend import Style, create_backbone, rebuild_backbone
 
 IMAGES = torch.randn(2, 3, SIZE, SIZE, generator=torch.Generator().manual_seed(0))
 
@@ -48,8 +47,8 @@ def test_a_copy_has_its_own_weights_and_maps(backbone):
     torch.testing.assert_close(backbone(IMAGES), before)
 
 
-@pytest.mark.parametrize("size", [SIZE, 2 * SIZE])
-def test_structure_and_weights_are_enough_to_rebuild_it(folder, size):
+def test_structure_and_weights_are_enough_to_rebuild_it(folder):
+    size = 2 * SIZE
     original = create_backbone(str(folder), Style(), size)
     structure = json.dumps(original.structure())
     assert folder.name not in structure

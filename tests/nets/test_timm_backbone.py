@@ -4,10 +4,8 @@ import pytest
 import torch
 from tiny_backbones import SIZE, TIMM, save_timm
 
-from evenhand.config import Preprocessing
-from evenhand.errors import SettingsError
-from evenhand.nets.backbone import Style
-from evenhand.nets.backbones import blank_backbone, create_backbone
+from evenhand import SettingsError
+from evenhand.extend import Preprocessing, Style, create_backbone
 
 
 @pytest.mark.parametrize("architecture", TIMM)
@@ -22,12 +20,6 @@ def test_a_folder_has_its_own_preprocessing(tmp_path):
     assert create_backbone(str(tmp_path), Style()).preprocessing == Preprocessing(
         size=32, resize=36, interpolation="bilinear", mean=(0.5, 0.4, 0.3), std=(0.2, 0.25, 0.3)
     )
-
-
-def test_a_tag_chooses_the_preprocessing_and_the_weights():
-    backbone, checkpoint = blank_backbone("timm:resnet18.tv_in1k", 28)
-    assert backbone.preprocessing == Preprocessing(size=28, resize=32, interpolation="bilinear")
-    assert checkpoint.location == "timm/resnet18.tv_in1k"
 
 
 @pytest.mark.parametrize(

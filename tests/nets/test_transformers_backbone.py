@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import safetensors.torch
@@ -6,12 +7,11 @@ import torch
 from tiny_backbones import SIZE, TRANSFORMERS, save_transformers
 from torch import nn
 
-from evenhand.errors import SettingsError
-from evenhand.nets.backbone import Style
-from evenhand.nets.backbones import create_backbone, rebuild_backbone
-from evenhand.nets.transformers_backbone import FAMILIES
+from evenhand import SettingsError
+from evenhand.extend import Style, create_backbone, rebuild_backbone
 
 IMAGES = torch.randn(2, 3, SIZE, SIZE, generator=torch.Generator().manual_seed(0))
+POOLED = ["clip", "dinov2", "dinov2_with_registers", "dinov3_convnext", "dinov3_vit", "siglip"]
 
 
 def edit_config(folder, **changes):
@@ -19,21 +19,17 @@ def edit_config(folder, **changes):
     (folder / "config.json").write_text(json.dumps(config | changes))
 
 
-def test_every_family_has_a_tiny_model():
-    assert {name.removesuffix("_vision_model") for name in FAMILIES} == set(TRANSFORMERS)
-
-
-@pytest.mark.parametrize(
-    "model_type", ["clip", "dinov2", "dinov3_convnext", "dinov3_vit", "resnet", "siglip"]
-)
+@pytest.mark.parametrize("model_type", POOLED)
 def test_features_are_the_pooled_output_of_the_vision_model(model_type, tmp_path):
     model = save_transformers(tmp_path, model_type)
     expected = getattr(model, "vision_model", model)(IMAGES).pooler_output.flatten(1)
     torch.testing.assert_close(create_backbone(str(tmp_path), Style())(IMAGES)[0], expected)
 
 
-def test_a_vit_gives_its_class_token_and_needs_no_pooler(tmp_path):
-    model = save_transformers(tmp_path, "vit", n_classes=3)
+@pytest.mark.slow
+@pytest.mark.parametrize("model_type", [name for name in TRANSFORMERS if name not in POOLED])
+def test_other_features_are_what_the_classifier_reads(model_type, tmp_path):
+    model = save_transformers(tmp_path, model_type, n_classes=3)
     features, _ = create_backbone(str(tmp_path), Style())(IMAGES)
     torch.testing.assert_close(model.classifier(features), model(IMAGES).logits)
 
@@ -96,8 +92,10 @@ def test_code_and_kernels_named_by_a_folder_are_ignored(tmp_path):
 
 def test_a_text_model_is_refused_from_its_config_alone(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "bert"}')
-    with pytest.raises(SettingsError, match="'bert', which is not one of the image encoders"):
+    with pytest.raises(SettingsError, match="'bert', which is not one of the image") as said:
         create_backbone(str(tmp_path), Style())
+    offered = re.search(r"reads: (.*?)\.", str(said.value))[1].replace("_vision_model", "")
+    assert set(offered.split(", ")) == set(TRANSFORMERS)  # so each is tested
 
 
 @pytest.mark.parametrize("model_type", ["data2vec-vision", "beit"])
@@ -107,9 +105,3 @@ def test_without_a_pooler_the_features_are_the_mean_patch(model_type, tmp_path):
     model.save_pretrained(tmp_path)
     expected = model(IMAGES).last_hidden_state[:, 1:].mean(1)
     torch.testing.assert_close(create_backbone(str(tmp_path), Style())(IMAGES)[0], expected)
-
-
-def test_a_data2vec_classifier_keeps_its_pooler(tmp_path):
-    model = save_transformers(tmp_path, "data2vec-vision", n_classes=3)
-    features, _ = create_backbone(str(tmp_path), Style())(IMAGES)
-    torch.testing.assert_close(model.classifier(features), model(IMAGES).logits)

@@ -38,7 +38,8 @@ PRETRAINED = {
     "timm:NAME": "Any pretrained model of timm's",
     "FOLDER": "A model saved by transformers' save_pretrained or timm's save_for_hf",
 }
-REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+_WORD = re.compile(r"[\w.-]+")
+_REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _REVISION = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*", re.ASCII)
 
 
@@ -47,14 +48,17 @@ def summaries() -> dict[str, str]:
     return BUILT_IN | PRETRAINED | {name: f"From {BACKBONES.package(name)}" for name in theirs}
 
 
-def is_pretrained(name: str) -> bool:
-    """Whether `name` comes with weights. Refuses an unknown name, and downloads nothing."""
-    if name in BUILT_IN:
+def is_published(name: str) -> bool:
+    """Whether it is timm's or transformers'. Refuses an unknown name, and downloads nothing."""
+    if name in BUILT_IN or _registered(name):
         return False
-    if kind := _registered(name):
-        return kind.pretrained
     _locate(name)
     return True
+
+
+def is_pretrained(name: str) -> bool:
+    """Whether `name` comes with weights."""
+    return kind.pretrained if (kind := _registered(name)) else is_published(name)
 
 
 def create_backbone(name: str, style: Style, image_size: int | None = None) -> Backbone:
@@ -66,7 +70,7 @@ def create_backbone(name: str, style: Style, image_size: int | None = None) -> B
     """
     if kind := _registered(name):
         return kind.create(style, image_size)
-    if not is_pretrained(name):
+    if name in BUILT_IN:
         return _built_in(name, style, image_size or (224 if name == "resnet18" else 32))
     with opening(name):
         backbone, checkpoint = blank_backbone(name, image_size)
@@ -100,10 +104,7 @@ def rebuild_backbone(structure: Mapping[str, Any], preprocessing: Preprocessing)
         with quietly():
             if structure.get("kind") not in BACKBONES:
                 raise ValueError("its structure is not one that this release knows")
-            backbone = BACKBONES[structure["kind"]].rebuild(structure, preprocessing)
-        if isinstance(backbone, Pretrained):
-            backbone.origin = structure.get("origin")
-        return backbone
+            return BACKBONES[structure["kind"]].rebuild(structure, preprocessing)
     except Exception as error:
         raise ModelError(
             f"The saved backbone cannot be rebuilt: {cause(error)}. Restore the model from a copy, "
@@ -168,16 +169,16 @@ def _locate(name: str) -> PretrainedFiles | None:
         model, pinned, revision = rest.partition("@")
         if pinned and not _REVISION.fullmatch(revision):
             raise SettingsError(f"Bad backbone {name!r}. After @ comes a branch, tag or commit.")
-        if REPOSITORY.fullmatch(model):
+        if _REPOSITORY.fullmatch(model):
             return PretrainedFiles(model, revision or None)
-        if scheme == "timm" and re.fullmatch(r"[\w.-]+", model):
+        if scheme == "timm" and _WORD.fullmatch(model):
             return None
         example = next(known for known in PRETRAINED if known.startswith(scheme))
         raise SettingsError(f"Bad backbone {name!r}. Write it like {example}.")
     # Unlike Path's, these two do not raise on an unknown ~user or an overlong name.
     if os.path.isdir(folder := os.path.expanduser(name)):  # noqa: PTH111, PTH112
         return PretrainedFiles(Path(folder))
-    if REPOSITORY.fullmatch(name.partition("@")[0]):
+    if _REPOSITORY.fullmatch(name.partition("@")[0]):
         raise SettingsError(
             f"There is no backbone folder {name}. For the Hugging Face model, write hf:{name}."
         )
@@ -185,20 +186,11 @@ def _locate(name: str) -> PretrainedFiles | None:
         raise SettingsError(
             f"There is no backbone folder {name}. Give the folder that holds its config.json."
         )
-    if not re.fullmatch(r"[\w.-]+", name):
-        raise SettingsError(unknown("backbone", name, summaries()))
-    raise SettingsError(
-        f"{unknown('backbone', name, summaries())} For a timm model, or a torchvision ResNet, "
-        f"write timm:{name}."
-    )
+    timm = f" For a timm model, or a torchvision ResNet, write timm:{name}."
+    raise SettingsError(unknown("backbone", name, summaries()) + timm * bool(_WORD.fullmatch(name)))
 
 
 def _registered(name: str) -> type[Backbone] | None:
     """Another package's backbone of that name. A folder of the same name comes first."""
     theirs = name not in BUILT_IN and name not in BACKBONES.own and not os.path.isdir(name)  # noqa: PTH112
     return BACKBONES[name] if theirs and name in BACKBONES else None
-
-
-def is_published(name: str) -> bool:
-    """Whether it is a model of timm's or transformers', by name or in a folder."""
-    return is_pretrained(name) and not _registered(name)

@@ -7,7 +7,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -72,6 +72,13 @@ class Pretrained(Backbone):
 
     def structure(self) -> dict[str, Any]:
         return {"kind": self.kind} | ({"origin": self.origin} if self.origin else {})
+
+    @classmethod
+    def rebuild(cls, structure: Mapping[str, Any], preprocessing: Preprocessing) -> Backbone:
+        arguments = {key: value for key, value in structure.items() if key != "origin"}
+        backbone = cast(Pretrained, super().rebuild(arguments, preprocessing))
+        backbone.origin = structure.get("origin")
+        return backbone
 
     def suited_to(self, weights: Mapping[str, Tensor]) -> "Pretrained":
         """This blank backbone, or one without an optional part that the checkpoint lacks."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,12 @@ class PretrainedFiles:
         return next((file for name in names if (file := self.location / name).is_file()), None)
 
     def read_json(self, *names: str) -> dict[str, Any] | None:
-        return _read_json(file) if (file := self.find(*names)) else None
+        if (file := self.find(*names)) is None:
+            return None
+        with suppress(ValueError):
+            if isinstance(content := json.loads(file.read_bytes()), dict):
+                return content
+        raise SettingsError(f"{file} is not a JSON object. Copy or save the model again.")
 
     def config(self) -> dict[str, Any]:
         if (config := self.read_json("config.json")) is None:
@@ -58,7 +64,7 @@ class PretrainedFiles:
         if file.suffix == ".safetensors":
             return load_file(file)
         weights: dict[str, Tensor] = {}
-        for name in sorted(set(_read_json(file)["weight_map"].values())):
+        for name in sorted(set(json.loads(file.read_bytes())["weight_map"].values())):
             if (shard := self.find(Path(name).name)) is None:
                 raise SettingsError(f"{self.location} lacks {name}. Copy or save the model again.")
             weights |= load_file(shard)
@@ -87,16 +93,6 @@ def cause(error: BaseException) -> str:
     """What a library's exception says, short enough for the middle of a sentence."""
     text = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())
     return text[:250].rstrip(".") or type(error).__name__
-
-
-def _read_json(file: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(file.read_bytes())
-    except ValueError:
-        content = None
-    if not isinstance(content, dict):
-        raise SettingsError(f"{file} is not a JSON object. Copy or save the model again.")
-    return content
 
 
 def _fetch(repository: str, revision: str | None, names: tuple[str, ...]) -> Path | None:

@@ -22,10 +22,13 @@ class ConvNorm(nn.Module):
     def forward(self, maps: Tensor) -> Tensor:
         return self.norm(self.conv(maps))
 
-    def fold(self) -> None:
-        if isinstance(self.norm, nn.BatchNorm2d):
-            self.conv = fuse_conv_bn_eval(self.conv.eval(), self.norm.eval())
-            self.norm = nn.Identity()
+
+def fold_norms(backbone: Backbone) -> None:
+    """Fold each batch norm into the convolution before it."""
+    for unit in list(backbone.modules()):
+        if isinstance(unit, ConvNorm) and isinstance(unit.norm, nn.BatchNorm2d):
+            unit.conv = fuse_conv_bn_eval(unit.conv.eval(), unit.norm.eval())
+            unit.norm = nn.Identity()
 
 
 class PadShortcut(nn.Module):
@@ -117,5 +120,4 @@ class ResNet(Backbone):
         return [[block] for block in self.modules() if isinstance(block, Block)]
 
     def fold(self) -> None:
-        for unit in [module for module in self.modules() if isinstance(module, ConvNorm)]:
-            unit.fold()
+        fold_norms(self)

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from evenhand.config import Preprocessing
 from evenhand.errors import SettingsError, unknown
-from evenhand.nets.backbone import Backbone
 from evenhand.nets.pretrained import N_STAGES, Pretrained, blank, evenly_spaced
 from evenhand.nets.pretrained_files import PretrainedFiles, misfits
 
@@ -46,15 +45,8 @@ class TimmBackbone(Pretrained):
         return self.net.forward_head(self.net.forward_features(images), pre_logits=True).flatten(1)
 
     def structure(self) -> dict[str, Any]:
-        return {
-            **super().structure(),
-            "architecture": self.architecture,
-            "arguments": {**self.arguments},
-        }
-
-    @classmethod
-    def rebuild(cls, structure: Mapping[str, Any], preprocessing: Preprocessing) -> Backbone:
-        return cls(structure["architecture"], structure["arguments"], preprocessing)
+        own = {"architecture": self.architecture, "arguments": {**self.arguments}}
+        return super().structure() | own
 
     def blocks(self) -> list[list[nn.Module]]:
         # timm groups parameters by depth: the stem, each block, then what follows the last.
@@ -70,7 +62,7 @@ class TimmBackbone(Pretrained):
         return blocks
 
     def adapt(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        if not misfits(self.net.state_dict(), weights):
+        if not weights or not misfits(self.net.state_dict(), weights):  # For none, timm downloads.
             return dict(weights)
         # timm's own loader renames old keys and resizes position embeddings. It is strict only
         # when the network has the checkpoint's classifier too.

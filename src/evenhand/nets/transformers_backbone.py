@@ -15,7 +15,6 @@ from torch import Tensor, nn
 
 from evenhand.config import Preprocessing
 from evenhand.errors import SettingsError
-from evenhand.nets.backbone import Backbone
 from evenhand.nets.image_processors import read_preprocessing
 from evenhand.nets.pretrained import N_STAGES, Pretrained, blank, evenly_spaced
 from evenhand.nets.pretrained_files import PretrainedFiles
@@ -114,17 +113,8 @@ class TransformersBackbone(Pretrained):
         return patches if self.readout == "patches" else torch.cat([tokens[:, 0], patches], 1)
 
     def structure(self) -> dict[str, Any]:
-        return {
-            **super().structure(),
-            "model_type": self.model_type,
-            "config": {**self.config},
-            "readout": self.readout,
-        }
-
-    @classmethod
-    def rebuild(cls, structure: Mapping[str, Any], preprocessing: Preprocessing) -> Backbone:
-        model_type, config, readout = (structure[k] for k in ("model_type", "config", "readout"))
-        return cls(model_type, config, readout, preprocessing)
+        own = {"model_type": self.model_type, "config": {**self.config}, "readout": self.readout}
+        return super().structure() | own
 
     def blocks(self) -> list[list[nn.Module]]:
         blocks: list[list[nn.Module]] = []

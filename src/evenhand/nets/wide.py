@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from evenhand.config import Preprocessing
 from evenhand.nets.backbone import Backbone
-from evenhand.nets.resnet import ConvNorm
+from evenhand.nets.resnet import ConvNorm, fold_norms
 
 
 class Whitening(nn.Module):
@@ -82,5 +82,4 @@ class WideNet(Backbone):
         return [[stage] for stage in self.stages]
 
     def fold(self) -> None:
-        for unit in [module for module in self.modules() if isinstance(module, ConvNorm)]:
-            unit.fold()
+        fold_norms(self)
