@@ -57,7 +57,7 @@ def test_a_damaged_copy_is_not_relied_on(tmp_path):
         state_of(model).memory.loaded()
     model.rollback()
     model.learn((images, labels))
-    assert len(state_of(model).memory.loaded()) == 13
+    assert len(state_of(model).memory.loaded()) == 12  # one is held back
 
 
 def test_an_update_over_a_frozen_backbone_reads_no_old_pixels(tmp_path):
