@@ -1,8 +1,11 @@
 """Classes by name: our own, those of installed packages, and those of this process."""
 
 import re
+import sys
 from collections.abc import Collection, Iterator, Mapping
-from importlib.metadata import entry_points
+from functools import lru_cache
+from importlib.metadata import EntryPoints, entry_points
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Generic, TypeVar
 
@@ -33,7 +36,7 @@ class Registry(Mapping[str, type[Kind]], Generic[Kind]):
 
     def __getitem__(self, name: str) -> type[Kind]:
         if name not in self.loaded:
-            entry = entry_points(group=self.group)[name]
+            entry = self._installed()[name]
             try:
                 kind = entry.load()
                 if not issubclass(kind, self.base) or getattr(kind, self.key) != name:
@@ -49,11 +52,10 @@ class Registry(Mapping[str, type[Kind]], Generic[Kind]):
         return resolve_name(found) if isinstance(found, str) else found
 
     def __iter__(self) -> Iterator[str]:
-        return iter(dict.fromkeys([*self.loaded, *sorted(entry_points(group=self.group).names)]))
+        return iter(dict.fromkeys([*self.loaded, *sorted(self._installed().names)]))
 
     def __contains__(self, name: object) -> bool:
-        # Looking through the installed packages takes milliseconds, and presets ask often.
-        return name in self.loaded or (self._is_free(name) and name in list(self))
+        return name in self.loaded or (self._is_free(name) and name in self._installed().names)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -69,10 +71,20 @@ class Registry(Mapping[str, type[Kind]], Generic[Kind]):
 
     def package(self, name: str) -> str:
         """What to install for `name`, or else the module that registered it."""
-        for entry in entry_points(group=self.group, name=name):
+        for entry in self._installed().select(name=name):
             if entry.dist:
                 return entry.dist.name
         return self[name].__module__.partition(".")[0]
 
+    def _installed(self) -> EntryPoints:
+        folders = filter(Path.exists, map(Path, sys.path))
+        return _entry_points(self.group, tuple((it, it.stat().st_mtime_ns) for it in folders))
+
     def _is_free(self, name: object) -> bool:
         return name not in self._taken and bool(re.fullmatch("[a-z][a-z0-9_-]*", str(name)))
+
+
+@lru_cache(maxsize=16)
+def _entry_points(group: str, changed: object) -> EntryPoints:
+    """The search reads every package's files, so it stands until a folder of packages changes."""
+    return entry_points(group=group)

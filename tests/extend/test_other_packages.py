@@ -1,3 +1,4 @@
+import os
 import shutil
 from dataclasses import dataclass
 from importlib import import_module
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from small import learner, state_of
+from tiny_methods import tiny
 
 from evenhand import Learner, ModelError, SettingsError, check_method, register
 from evenhand.extend import CrossEntropy, Edit, Grow, Method, Term, Train, Views
@@ -26,7 +28,7 @@ moments = "acme_methods:Moments"
 gate = "acme_methods:Gate"
 shallow = "acme_methods:Shallow"
 """
-SHALLOW = {"recipe.backbone": "shallow"}
+SHALLOW = {"recipe.backbone": "shallow", "recipe.first.epochs": 2}
 TASKS = [{0: 10, 1: 10}, {2: 10}]
 
 
@@ -57,6 +59,16 @@ def test_its_read_out_sums_and_column_are_saved(tmp_path):
     then, now = (s.memory[s.memory.labels == 0].column("logits") for s in (first, second))
     assert now[:, :2].equal(then[: len(now)])
     assert now[:, 2].isnan().all()
+
+
+def test_a_package_that_is_installed_meanwhile_is_found(site, tmp_path):
+    (info,) = site.glob("*.dist-info")
+    info.rename(tmp_path / info.name)
+    with pytest.raises(SettingsError, match="Unknown method 'acme'"):
+        Learner.create(tmp_path / "m", method="acme")
+    (tmp_path / info.name).rename(info)
+    os.utime(site, (0, 0))  # two changes may fall within one tick of the file system's clock
+    assert learner(tmp_path / "m", "acme", **SHALLOW).info().method == "acme"
 
 
 def test_without_the_package_a_model_names_it(site, tmp_path):
@@ -132,5 +144,5 @@ def test_a_column_reaches_the_batch_beside_its_own_images(views, tmp_path):
         def plan(self, task):
             return [Grow(), Tag(), Train(CrossEntropy(), task.schedule, (Compare(),), views=views)]
 
-    learner(tmp_path, "tagged", [{0: 12, 1: 12}])
+    learner(tmp_path, "tagged", [{0: 12, 1: 12}], **tiny())
     assert agreed == [True] * 4
