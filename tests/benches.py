@@ -44,6 +44,10 @@ def result(out, case, seed=0):
     return json.loads((out / case / f"seed-{seed}" / "result.json").read_bytes())
 
 
+def weights(out, spec):
+    return {file.name for file in (out / spec / "seed-0" / "model" / "tensors").iterdir()}
+
+
 def save(out, case, run, name="result.json"):
     (home := out / case / f"seed-{run['config']['seed']}").mkdir(parents=True, exist_ok=True)
     (home / name).write_text(json.dumps(run))

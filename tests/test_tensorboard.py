@@ -13,6 +13,7 @@ from evenhand.testing import swatches
 SECOND = swatches({2: 10}, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("own_registry")
 def test_tensorboard_has_each_epoch_once_however_it_was_interrupted(tmp_path):
     def stop(event):

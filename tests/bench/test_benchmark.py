@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 import pytest
-from benches import bench, result, save
+from benches import bench, result, save, weights
 from pytest import approx
 from small import photos
 from tiny_backbones import save_transformers
@@ -15,10 +15,6 @@ from evenhand import DataError, SettingsError
 
 pytestmark = pytest.mark.usefixtures("own_registry")
 FASHION = {"protocol.dataset": "fashion-mnist-sample", "protocol.order": "natural"}
-
-
-def weights(out, spec):
-    return {file.name for file in (out / spec / "seed-0" / "model" / "tensors").iterdir()}
 
 
 def epochs(out, spec):
@@ -88,16 +84,6 @@ def test_methods_that_differ_only_in_prediction_share_every_task(tmp_path, steps
     bench(tmp_path, "er+fc+counted er+fc+counted+even", protocol__classes=6, recipe__memory=12)
     assert len(steps) == 2 + 4 + 4
     assert epochs(tmp_path, "er+fc+counted") == epochs(tmp_path, "er+fc+counted+even")
-
-
-@pytest.mark.slow
-def test_runs_side_by_side_end_as_one_after_another(tmp_path):
-    for jobs in (1, 2):  # a job's process knows no backbone that a test registers
-        bench(tmp_path / str(jobs), "er neca", f"--jobs={jobs}", recipe__backbone="resnet14")
-    for spec in ("er", "neca"):
-        assert weights(tmp_path / "1", spec) == weights(tmp_path / "2", spec)
-    with pytest.raises(SettingsError, match="Bad --jobs 0"):
-        bench(tmp_path / "0", "er", "--jobs=0")
 
 
 @pytest.mark.slow

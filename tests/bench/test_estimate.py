@@ -28,6 +28,7 @@ def seconds(tmp_path, monkeypatch, capsys):
     return said
 
 
+@pytest.mark.slow
 def test_a_first_task_counts_once_and_a_finished_run_not_at_all(seconds):
     assert seconds("er neca") == FIRST + ER + NECA + 2 * TESTS
     assert seconds("er neca wa") == FIRST + NECA + TESTS  # the shared work has been deleted

@@ -73,6 +73,7 @@ def test_one_file_and_one_command_compare_methods_over_two_orders(bench, data, t
     assert [each.value for each in curves.Scalars("accuracy/cnn")] == accuracy
 
 
+@pytest.mark.slow
 def test_each_form_of_the_same_images_is_the_same_data(bench, data):
     printed, files = bench(), sorted(data.glob("train/*/*"))
     lines = [f"{file.relative_to(data)},{file.parent.name}\n" for file in files]

@@ -90,6 +90,7 @@ def test_each_of_itos_hosts_keeps_its_own_recipe():
         ("demo --set protocol.dataset=cifar", "Did you mean 'cifar100'"),
         ("demo --set recipe.memory=9", "each of 10 classes"),
         ("demo --method lwf+fc", "keeps none"),
+        ("demo --jobs 0", "Bad --jobs 0"),
         ("demo --variant V1", "no variants"),
         ("neca-mu --set method.mu=3", "varies method.mu itself"),
     ],

@@ -95,6 +95,7 @@ def trained(spec, monkeypatch, record=None, **settings):
     return state.model.state_dict()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("spec", [*(name for name in METHODS if name not in HOSTS), *PAIRS])
 def test_every_step_replays_as_it_runs(spec, monkeypatch, tmp_path):

@@ -1,4 +1,4 @@
-"""Two real processes under torchrun's agent, over gloo."""
+"""Real processes: two ranks under torchrun's agent, over gloo, and two jobs of a benchmark."""
 
 import json
 import os
@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.distributed as dist
+from benches import result, weights
 from small import state_of
 
 from evenhand import EvenhandError, Learner, SettingsError, register
@@ -33,10 +34,10 @@ SETTINGS = {
     "recipe.batch_size": 7,
     "recipe.augment": [],
 }
-RANKS = Path(__file__).with_name("ranks.py")
+PROGRAM = Path(__file__).with_name("processes.py")
 PRESET = """
 extends = "demo"
-methods = ["neca"]
+methods = ["er", "neca"]
 protocol = { classes = 4, train_per_class = 8, test_per_class = 5 }
 recipe = { backbone = "dense", image_size = 8, epochs = 1, memory = 8 }
 """
@@ -44,8 +45,8 @@ recipe = { backbone = "dense", image_size = 8, epochs = 1, memory = 8 }
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("own_registry")
-def test_two_processes_equal_one_and_resume_after_a_death(tmp_path):
-    register(runpy.run_path(str(RANKS))["Dense"])
+def test_two_ranks_or_two_jobs_equal_one_and_ranks_resume_after_a_death(tmp_path):
+    register(runpy.run_path(str(PROGRAM))["Dense"])
     alone = Learner(tmp_path / "alone", device="cpu", precision="fp32", progress=False)
     settings = {"recipe.backbone": "dense", "recipe.image_size": 8, **SETTINGS}
     alone.learn(swatches({0: 9, 1: 9}, 0), method="neca+wc", settings=settings)
@@ -53,7 +54,7 @@ def test_two_processes_equal_one_and_resume_after_a_death(tmp_path):
     alone.learn(swatches({2: 9, 3: 9}, 1))
     (tmp_path / "small.toml").write_text(PRESET)
     ran = subprocess.run(
-        [sys.executable, RANKS], cwd=tmp_path, capture_output=True, text=True, timeout=300
+        [sys.executable, PROGRAM], cwd=tmp_path, capture_output=True, text=True, timeout=300
     )
     assert ran.returncode == 0, ran.stderr
 
@@ -68,8 +69,10 @@ def test_two_processes_equal_one_and_resume_after_a_death(tmp_path):
         ours, theirs = (each.model.get_submodule(part).state_dict() for each in (two, one))
         torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-3)
     assert one.memory.ids.tolist() == two.memory.ids.tolist() == resumed.memory.ids.tolist()
-    result = json.loads((tmp_path / "runs" / "neca" / "seed-0" / "result.json").read_text())
-    assert (result["environment"]["processes"], ran.stdout.count("read-out")) == (2, 1)
+    assert result(tmp_path / "ranks", "neca")["environment"]["processes"] == 2
+    assert ran.stdout.count("read-out") == 3  # one table from the ranks, and one for each --jobs
+    for spec in ("er", "neca"):
+        assert weights(tmp_path / "jobs-2", spec) == weights(tmp_path / "jobs-1", spec)
 
 
 @pytest.mark.parametrize("batch_size", [1, 2, 7, 12])

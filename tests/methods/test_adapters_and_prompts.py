@@ -12,10 +12,18 @@ from tiny_backbones import save_timm, save_transformers
 from torch.testing import assert_close
 
 from evenhand import SettingsError, check_method, register
-from evenhand.config import Preprocessing
-from evenhand.core import Batch
-from evenhand.extend import AdaptedViT, LinearHead, Network, Outputs, PromptedViT, Style
-from evenhand.nets.backbones import create_backbone, rebuild_backbone
+from evenhand.extend import (
+    AdaptedViT,
+    Batch,
+    LinearHead,
+    Network,
+    Outputs,
+    Preprocessing,
+    PromptedViT,
+    Style,
+    create_backbone,
+    rebuild_backbone,
+)
 from evenhand.nets.vit import ViT
 from evenhand.strategy import Strategy
 from evenhand.testing import swatches
@@ -23,9 +31,9 @@ from evenhand.testing import swatches
 TIMM_VIT = "vit_tiny_patch16_224"
 
 
-def saved(name, folder):
+def saved(name, folder, **config):
     save = save_timm if name in (TIMM_VIT, "resnet10t") else save_transformers
-    save(folder, name)
+    save(folder, name, **config)
     return str(folder)
 
 
@@ -76,6 +84,7 @@ def test_l2ps_loss_is_its_equation_5_among_the_new_classes():
     assert network.backbone.keys.grad.any(dim=1).tolist() == [True, False, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["dinov2", "vit", "clip", "siglip", "dinov3_vit", TIMM_VIT])
 def test_a_wrapper_acts_in_each_library_and_in_its_copies(name, tmp_path):
     inner, images = create_backbone(saved(name, tmp_path), Style()), torch.randn(2, 3, 32, 32)
@@ -94,6 +103,7 @@ def test_a_wrapper_acts_in_each_library_and_in_its_copies(name, tmp_path):
         assert not any(copy(images)[0].allclose(other, atol=1e-3) for other in (plain, before))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spec", "name", "settings", "message"),
     [
@@ -110,9 +120,9 @@ def test_a_backbone_that_cannot_serve_is_refused(spec, name, settings, message, 
         learner(tmp_path / "m", spec, [{0: 2, 1: 2}], **given, **settings)
 
 
-def test_more_prompts_than_the_pool_has_are_refused():
+def test_more_prompts_than_the_pool_has_are_refused(tmp_path):
     with pytest.raises(SettingsError, match="top_k is more than the pool's 3"):
-        Strategy.create({"spec": "l2p", "method.pool": 3})
+        learner(tmp_path, "l2p", method__pool=3)
 
 
 @pytest.mark.slow
@@ -121,7 +131,7 @@ def test_more_prompts_than_the_pool_has_are_refused():
     [("ranpac", "adapters.0.up.weight", False), ("l2p", "prompts", True)],
 )
 def test_the_transformer_stays_frozen_is_saved_once_and_exports(spec, own, goes_on, tmp_path):
-    folder = saved("dinov2", tmp_path / "net")
+    folder = saved("dinov2", tmp_path / "net", num_hidden_layers=1)
     settings = {"recipe__backbone": folder} | ({} if goes_on else {"method__expansion": 64})
     model = learner(tmp_path / "m", spec, [{0: 5, 1: 5}], recipe__image_size=16, **settings)
     model.learn(swatches({2: 5, 3: 5}, 1))
@@ -153,4 +163,4 @@ def test_the_guides_adapters_go_on_training_in_later_tasks(tmp_path):
 @pytest.mark.slow
 def test_ranpac_with_adapters_passes_the_common_suite(tmp_path):
     settings = {"recipe.backbone": saved(TIMM_VIT, tmp_path), "recipe.image_size": 16}
-    check_method("ranpac", settings=settings | {"method.expansion": 64})
+    check_method("ranpac", settings=settings | {"method.expansion": 64, "recipe.first.epochs": 2})

@@ -1,22 +1,37 @@
 from copy import deepcopy
+from dataclasses import dataclass
 
 import pytest
 import torch
 from small import edit, examples, learner, network, state_of, task
+from tiny_methods import tiny
 
-from evenhand import EvenhandWarning, SettingsError
-from evenhand.core import MODEL, TEACHER, State
-from evenhand.engine.step import Step
+from evenhand import EvenhandWarning, SettingsError, register
+from evenhand.extend import (
+    MODEL,
+    TEACHER,
+    Edit,
+    Grow,
+    LinearHead,
+    Plugin,
+    State,
+    Views,
+    rewrite_main,
+)
 from evenhand.methods.bic.correction import CorrectedHead
-from evenhand.nets.heads import LinearHead
-from evenhand.parts.edits import Grow
 from evenhand.plugins.balance.offsets import Balance, CorrectTeacher, FitBalance
 from evenhand.strategy import Strategy
 from evenhand.testing import swatches
 
-pytestmark = pytest.mark.usefixtures("shallow")
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 TASKS = [{0: 20, 1: 20}, {2: 20, 3: 20}, {0: 10, 4: 20}]
+
+
+@dataclass(frozen=True)
+class Idle(Edit):
+    def __call__(self, context):
+        pass
 
 
 @pytest.fixture
@@ -55,27 +70,42 @@ def test_with_teach_the_teacher_orders_the_classes_as_prediction_did(biased, alp
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("host", "taught"), [("neca", True), ("ucir", False), ("ridge", False)])
-def test_teach_changes_only_a_host_that_distils_a_linear_head(host, taught, tmp_path, monkeypatch):
-    def offsets(name):
-        model = learner(tmp_path / name, f"{host}+balance", TASKS, balance__teach=True)
+def test_teach_changes_only_a_host_that_distils_a_linear_head(host, taught, tmp_path):
+    @register
+    class Waiting(Plugin):
+        """An idle edit in the place of `teach`'s, so that the stages keep their seeds."""
+
+        name = "waiting"
+
+        def rewrite(self, plan, task):
+            return plan if task.first else [Idle(), *plan]
+
+    def offsets(spec, **settings):
+        model = learner(tmp_path / spec, spec, TASKS, **tiny(), **settings)
         return state_of(model).model.balance.offsets
 
-    found = offsets("taught")
-    monkeypatch.setattr(CorrectTeacher, "__call__", lambda *_: None)  # the stages keep their seeds
-    assert found.equal(offsets("plain")) != taught
+    found = offsets(f"{host}+balance", balance__teach=True)
+    assert found.equal(offsets(f"{host}+waiting+balance")) != taught
 
 
-def test_its_images_are_never_trained_or_judged_on_and_count_against_the_memory(
-    tmp_path, monkeypatch
-):
-    shown, step = set(), Step.__call__
+def test_its_images_are_never_trained_or_judged_on_and_count_against_the_memory(tmp_path):
+    shown = set()
 
-    def watched(self, given, *arguments):
-        shown.update(image.numpy().tobytes() for image in given.inputs)
-        return step(self, given, *arguments)
+    @dataclass(frozen=True)
+    class Watched(Views):
+        def change(self, given, augment):
+            shown.update(image.numpy().tobytes() for image in given.inputs)
+            return given
 
-    monkeypatch.setattr(Step, "__call__", watched)
-    model = learner(tmp_path, "er+balance", TASKS, recipe__memory=25, recipe__hold_back=2)
+    @register
+    class Watching(Plugin):
+        name = "watching"
+
+        def rewrite(self, plan, task):
+            return rewrite_main(plan, lambda main: main.but(views=Watched()))
+
+    settings = {"recipe.memory": 25, "recipe.hold_back": 2, **tiny()}
+    model = learner(tmp_path, "er+watching+balance", TASKS, **settings)
     state = state_of(model)
     kept, exemplars = (
         {image.numpy().tobytes() for image in each.loaded().pixels}
@@ -88,7 +118,7 @@ def test_its_images_are_never_trained_or_judged_on_and_count_against_the_memory(
 
 
 def test_a_method_that_keeps_no_images_keeps_their_features(tmp_path):
-    model = learner(tmp_path, "ridge+balance", TASKS[:2])
+    model = learner(tmp_path, "ridge+balance", TASKS[:2], **tiny())
     assert (model.info().calibration, model.info().holds_images) == (8, False)
     assert state_of(model).model.get(Balance) is not None
 
@@ -96,7 +126,7 @@ def test_a_method_that_keeps_no_images_keeps_their_features(tmp_path):
 @pytest.mark.parametrize(("spec", "memory"), [("er+balance", 4), ("lwf+balance", 3)])
 def test_a_memory_with_no_room_for_it_is_refused(tmp_path, spec, memory):
     with pytest.raises(SettingsError, match="Raise --memory"):
-        learner(tmp_path, spec, recipe__memory=memory).learn(swatches(TASKS[0], 0))
+        learner(tmp_path, spec, recipe__memory=memory, **tiny()).learn(swatches(TASKS[0], 0))
 
 
 def test_it_is_fitted_last_wherever_it_is_named():
@@ -113,5 +143,5 @@ def test_it_may_take_any_share_of_the_memory_and_leaves_joint_alone():
 
 def test_new_classes_too_small_to_spare_an_image_get_a_warning(tmp_path):
     with pytest.warns(EvenhandWarning, match="too few images"):
-        model = learner(tmp_path, "er+balance", [TASKS[0], {2: 4}])
+        model = learner(tmp_path, "er+balance", [TASKS[0], {2: 4}], **tiny())
     assert not state_of(model).model.balance.offsets.any()

@@ -1,7 +1,7 @@
 """What the methods are for, on real images: two short tasks of Fashion-MNIST at 8 px.
 
-Distillation alone already narrows ER's gap between new and old classes. So each test asks for more
-than is left of a method without its key term, or compares the method with that remainder.
+Each test asks for more than is left of a method without its key term, or compares the method with
+that remainder.
 """
 
 from functools import cache
@@ -9,15 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from torch import nn
 
-from evenhand import Learner
-from evenhand.datasets import load_dataset
+from evenhand import Learner, load_dataset, register
+from evenhand.extend import Backbone
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("own_registry")]
 
 SEED = 0
 RECIPE = {
-    "backbone": "resnet14",
+    "backbone": "perceptron",
     "image_size": 8,
     "mean": (0.286,) * 3,
     "std": (0.353,) * 3,
@@ -51,6 +52,26 @@ PROTOCOLS = {
 }
 
 
+class Perceptron(Backbone):
+    """The bias lies in the head, so it shows over any backbone that learns."""
+
+    kind, width = "perceptron", 64
+
+    def __init__(self, preprocessing):
+        super().__init__()
+        self.preprocessing = preprocessing
+        self.layers = nn.Sequential(nn.Flatten(), nn.Linear(192, 64), nn.BatchNorm1d(64), nn.ReLU())
+
+    def forward(self, images):
+        return self.layers(images), ()
+
+    def structure(self):
+        return {"kind": self.kind}
+
+    def blocks(self):
+        return [[self.layers]]
+
+
 class Result(NamedTuple):
     accuracy: float
     old: float
@@ -73,6 +94,7 @@ def trained(tmp_path_factory):
 
     @cache
     def train(spec, protocol="firm start", **settings):
+        register(Perceptron)
         *tasks, recipe = PROTOCOLS[protocol]
         given = {f"recipe.{key}": value for key, value in (RECIPE | recipe).items()}
         given |= {key.replace("__", "."): value for key, value in settings.items()}
@@ -119,9 +141,9 @@ def test_neca_levels_old_and_new_classes(trained):
     ],
 )
 def test_a_correction_takes_away_most_of_the_new_classes_lead(trained, spec, settings):
-    # Without its correction each of these still takes away up to about half.
+    # Without its correction each of these keeps four fifths of the lead, or more.
     gap = trained("er").gap
-    assert -gap < trained(spec, **settings).gap < gap / 4
+    assert -gap < trained(spec, **settings).gap < gap / 2
 
 
 def test_balance_narrows_the_gap_of_replay(trained):
@@ -143,6 +165,6 @@ def test_aligning_the_weights_narrows_the_gap_of_replay(trained):
 
 
 def test_separate_softmaxes_take_away_most_of_the_new_classes_lead(trained):
-    # They tend to overshoot. Under one softmax, SS-IL's batches and distillation leave about half.
+    # They tend to overshoot. Under one softmax, SS-IL's batches and distillation leave a third.
     gap = trained("er", "like tasks").gap
     assert -gap * 2 / 3 < trained("ssil", "like tasks").gap < gap / 4

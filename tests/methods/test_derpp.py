@@ -4,9 +4,7 @@ import torch
 from pytest import approx
 from small import Features, batch, examples, run_task, task
 
-from evenhand.core import MODEL, State, Train
-from evenhand.nets.heads import LinearHead
-from evenhand.nets.network import Network
+from evenhand.extend import MODEL, LinearHead, Network, State, Train
 from evenhand.strategy import Strategy
 
 NAN = torch.nan

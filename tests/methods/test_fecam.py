@@ -2,12 +2,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 from small import Features, examples, learner, run_task, state_of
+from tiny_methods import tiny
 from torch.testing import assert_close
 
-from evenhand.core import MODEL, State
+from evenhand.extend import MODEL, LinearHead, Network, State
 from evenhand.methods.fecam.mahalanobis import SCALE, MahalanobisHead
-from evenhand.nets.heads import LinearHead
-from evenhand.nets.network import Network
 from evenhand.strategy import Strategy
 from evenhand.testing import swatches
 
@@ -43,8 +42,8 @@ def test_it_agrees_with_a_full_matrix_for_each_class(gamma, power):
         assert_close(found[:, label], wanted.float(), rtol=1e-3, atol=1e-4)
 
 
-def test_it_estimates_its_accuracy_with_no_image_held_back(tmp_path, shallow):
-    model = learner(tmp_path, "fecam", [{0: 10, 1: 10}], recipe__unfreeze=0)
+def test_it_estimates_its_accuracy_with_no_image_held_back(tmp_path, own_registry):
+    model = learner(tmp_path, "fecam", [{0: 10, 1: 10}], recipe__unfreeze=0, **tiny())
     update = model.learn(swatches({2: 10}, 1))
     assert (update.images, update.old_after, update.new_accuracy) == (10, 100, 100)
     assert state_of(model).model.head.counts.flatten().tolist() == [10] * 3

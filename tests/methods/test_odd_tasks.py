@@ -5,9 +5,8 @@ import torch
 from small import Features, examples, run_task
 from tiny_methods import SMALLER
 
-from evenhand.core import MODEL, State
+from evenhand.extend import MODEL, Network, State
 from evenhand.methods import METHODS
-from evenhand.nets.network import Network
 from evenhand.strategy import Strategy
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
@@ -23,6 +22,11 @@ ODD = [
 ]
 FORGETFUL = {"finetune", "lwf", "lwf-mc", "pass"}  # they train with no image of the old classes
 ON_FEATURES = [name for name in METHODS if name != "l2p"]  # prompts need pixels
+OWN = {
+    "ranpac": {"method.bottleneck": 0},
+    "der": {"method.balance_steps": 40},
+    "pass": {"method.lr": 0.005},
+}
 
 
 def draw(counts):
@@ -32,8 +36,7 @@ def draw(counts):
 
 def frozen(spec, **recipe):
     given = {f"recipe.{key}": value for key, value in recipe.items()} | SMALLER.get(spec, {})
-    given |= {"method.bottleneck": 0} if spec == "ranpac" else {}
-    given |= {"method.balance_steps": 100} if spec == "der" else {}
+    given |= OWN.get(spec, {})
     strategy = Strategy.create(shared=[{"spec": spec, "recipe.unfreeze": 0, **given}])
     head = strategy.method.head(WIDTH, strategy.recipe)
     return strategy, State({MODEL: Network(Features(WIDTH), head)})
@@ -42,7 +45,7 @@ def frozen(spec, **recipe):
 @pytest.mark.slow
 @pytest.mark.parametrize("spec", [*ON_FEATURES, "er+ito", "er+mfc", "er+dde", "er+balance"])
 def test_every_class_is_learned(spec):
-    strategy, state = frozen(spec, epochs=2, min_steps=200 if spec == "pass" else 80, lr=0.02)
+    strategy, state = frozen(spec, epochs=1, min_steps=40, lr=0.04)
     for counts in ODD:
         run_task(strategy, state, draw(counts))
         test = draw(dict.fromkeys(range(len(state.classes)), 20))

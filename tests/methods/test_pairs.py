@@ -5,12 +5,13 @@ from functools import cache
 
 import numpy as np
 import pytest
+from tiny_methods import tiny
 
 from evenhand import Learner, SettingsError
 from evenhand.methods import METHODS
 from evenhand.testing import swatches
 
-pytestmark = pytest.mark.usefixtures("shallow")
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 SOLVED = {"lda", "simplecil", "ridge", "fecam", "ranpac"}
 WITHOUT_EXEMPLARS = {"finetune", "lwf", "lwf-mc", "pass", "slca", "l2p"}
@@ -19,7 +20,7 @@ REFUSED_BY = {
     **dict.fromkeys(["dde", "margin"], SOLVED | {"lwf-mc", "pass"}),
     **dict.fromkeys(["wc", "noise", "cwd", "balance"], frozenset()),
 }
-RECIPE = {"backbone": "resnet14", "image_size": 8, "epochs": 1, "batch_size": 8, "hold_back": 0}
+RECIPE = {"image_size": 8, "epochs": 1, "batch_size": 8, "hold_back": 0}
 # Without augmentation, the random numbers that a plug-in draws change nothing else.
 SETTINGS = {"recipe": RECIPE | {"augment": [], "memory_per_class": 2}}
 TASKS = [swatches({0: 8, 1: 8}, 0), swatches({2: 12, 3: 12}, 1)]
@@ -44,7 +45,7 @@ def features(tmp_path_factory):
     @cache
     def after(spec, *settings):
         model = Learner(tmp_path_factory.mktemp("m"), precision="fp32", progress=False)
-        model.learn(TASKS[0], method=spec, settings=SETTINGS | dict(settings))
+        model.learn(TASKS[0], method=spec, settings=SETTINGS | tiny() | dict(settings))
         model.learn(TASKS[1])
         return model.embed(TASKS[0][0][6:10])
 

@@ -4,10 +4,7 @@ import pytest
 from pytest import approx
 from small import task
 
-from evenhand.core import Train
-from evenhand.parts.adjustments import AddLogPrior
-from evenhand.parts.losses import CrossEntropy
-from evenhand.parts.terms import Distillation
+from evenhand.extend import AddLogPrior, CrossEntropy, Distillation, Train
 from evenhand.plugins.fc import SubtractMargins
 from evenhand.plugins.wc import WorstCaseGradient
 from evenhand.strategy import Strategy

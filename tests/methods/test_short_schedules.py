@@ -2,7 +2,7 @@ import pytest
 import torch
 from small import task
 
-from evenhand.core import Train
+from evenhand.extend import Train
 from evenhand.methods import METHODS
 
 

@@ -1,16 +1,23 @@
 from math import exp, log
 
+import pytest
 import torch
 from pytest import approx
 from small import CPU, Features, batch, examples, run_task, task
 
-from evenhand.config import Preprocessing, Schedule
-from evenhand.core import MODEL, State, Train
+from evenhand import Learner
 from evenhand.engine.step import Step
-from evenhand.nets.heads import LinearHead
-from evenhand.nets.network import Network
+from evenhand.extend import (
+    MODEL,
+    CrossEntropy,
+    LinearHead,
+    Network,
+    Preprocessing,
+    Schedule,
+    State,
+    Train,
+)
 from evenhand.nets.vit import ViT
-from evenhand.parts.losses import CrossEntropy
 from evenhand.strategy import Strategy
 
 
@@ -51,11 +58,13 @@ def test_each_earlier_block_learns_slower_and_the_stem_slowest():
     assert [rates[part.weight] for part in parts] == approx([2, 0.2, 0.2, 0.1, 0.05])
 
 
-def test_its_own_recipe_is_for_a_pretrained_backbone_and_gives_way_to_settings():
-    def recipe(**given):
-        return Strategy.create(
-            {"spec": "slca", **{f"recipe.{k}": v for k, v in given.items()}}
-        ).recipe
-
-    assert (recipe().unfreeze, recipe().layer_decay) == ("all", 0.7)
-    assert (recipe(unfreeze=2).unfreeze, recipe(backbone="resnet14").layer_decay) == (2, 1)
+@pytest.mark.parametrize(
+    ("given", "unfreeze", "layer_decay"),
+    [({}, "all", 0.7), ({"unfreeze": 2}, 2, 0.7), ({"backbone": "resnet14"}, "all", 1)],
+)
+def test_its_own_recipe_is_for_a_pretrained_backbone_and_gives_way_to_settings(
+    tmp_path, given, unfreeze, layer_decay
+):
+    model = Learner.create(tmp_path, method="slca", settings={"recipe": given})
+    recipe = model.info().settings["recipe"]
+    assert (recipe["unfreeze"], recipe["layer_decay"]) == (unfreeze, layer_decay)

@@ -1,12 +1,12 @@
 import pytest
-from tiny_methods import SMALLER
-from torch import nn
+from small import SOLVED
+from tiny_methods import SMALLER, tiny
 
-from evenhand import check_method, register
-from evenhand.extend import Backbone, CrossEntropy, Grow, Remember, Replay, Train
+from evenhand import check_method
+from evenhand.extend import CrossEntropy, Grow, Remember, Replay, Train
 from evenhand.methods import METHODS
 
-pytestmark = [pytest.mark.usefixtures("shallow", "own_registry"), pytest.mark.slow]
+pytestmark = [pytest.mark.usefixtures("own_registry"), pytest.mark.slow]
 
 # These methods run with plug-ins or optional stages, so that one run checks both.
 WITH_MORE = {
@@ -20,34 +20,17 @@ WITH_MORE = {
     "pass": ("pass", {"method.lr": 0.01}),  # Its own is too low for so small a network.
     "der": ("der", {"method.balance_steps": 20}),
 }
-
-
-class OneConvolution(Backbone):
-    """A method's time in the suite goes by the layer."""
-
-    kind, width = "one-convolution", 16
-
-    def __init__(self, preprocessing):
-        super().__init__()
-        self.preprocessing = preprocessing
-        self.block = nn.Sequential(nn.Conv2d(3, 16, 4, stride=4), nn.BatchNorm2d(16))
-
-    def forward(self, images):
-        stage = self.block(images)
-        return stage.mean(dim=(2, 3)), (stage,)
-
-    def structure(self):
-        return {"kind": self.kind}
-
-    def blocks(self):
-        return [[self.block]]
+# Holding images back takes as long as training. These have each kind of head and read-out.
+HOLDING_BACK = {"neca", "icarl", "ucir", "bic", "der", "pass", *SOLVED, "ranpac"}
 
 
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_passes_the_common_suite(name):
     spec, settings = WITH_MORE.get(name, (name, SMALLER.get(name, {})))
-    if name not in ("l2p", "der"):  # One needs a transformer, and the other exports its ResNets.
-        settings = settings | {"recipe.backbone": register(OneConvolution).kind}
+    if name != "l2p":  # which needs a transformer
+        settings = settings | tiny() | {"recipe.first.epochs": 2}
+    if name not in HOLDING_BACK:
+        settings = settings | {"recipe.hold_back": 0}
     check_method(spec, settings=settings, export=name == "der")
 
 
@@ -69,4 +52,4 @@ class Idler(Replay):
 @pytest.mark.parametrize(("method", "fault"), [(Hoarder, "task.quota"), (Idler, "colours apart")])
 def test_the_suite_finds_a_fault(method, fault):
     with pytest.raises(AssertionError, match=fault):
-        check_method(method)
+        check_method(method, settings=tiny())

@@ -4,20 +4,25 @@ import torch
 from pytest import approx
 from small import edit, examples, network, task
 
-from evenhand.core import MODEL, State
+from evenhand.extend import (
+    MODEL,
+    AlignWeights,
+    CosineHead,
+    Grow,
+    LinearHead,
+    Network,
+    Remember,
+    State,
+    Style,
+    UpdatePrototypes,
+    create_backbone,
+)
 from evenhand.methods.pass_.rotations import MeasureRadius
 from evenhand.methods.ridge.regression import FitRidge
 from evenhand.methods.ucir import Imprint
-from evenhand.nets.backbone import Style
-from evenhand.nets.backbones import create_backbone
-from evenhand.nets.heads import CosineHead, LinearHead
-from evenhand.nets.network import Network
-from evenhand.parts.edits import AlignWeights, Grow
 from evenhand.parts.expansion import AddBackbone
-from evenhand.parts.memory import Remember
 from evenhand.parts.memoryless import PlaceLoneClass
 from evenhand.parts.prior import PredictWithPrior
-from evenhand.parts.prototypes import UpdatePrototypes
 from evenhand.plugins.dde.drift import StartDrift
 
 SECOND = task((0, 2), (1, 0), (1,))

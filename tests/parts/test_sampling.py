@@ -3,12 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from small import examples
 
-from evenhand.config import Schedule
-from evenhand.core import Pool, Sampler
-from evenhand.data.examples import Examples
+from evenhand.extend import Balanced, Examples, Pool, Sampler, Schedule
 from evenhand.methods.bic.correction import Validation
 from evenhand.methods.ssil import SeparateReplay
-from evenhand.parts.sampling import Balanced
 from evenhand.plugins.dde.neighbours import nearest
 
 

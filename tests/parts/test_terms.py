@@ -5,7 +5,7 @@ import torch
 from pytest import approx
 from small import batch, network
 
-from evenhand.extend import AddLogPrior, Prototypes
+from evenhand.extend import AddLogPrior, LinearHead, Prototypes
 from evenhand.methods.bic.correction import CorrectedHead, ShiftPenalty
 from evenhand.methods.eeil import GradientNoise
 from evenhand.methods.foster import DivideByClassWeights
@@ -15,7 +15,6 @@ from evenhand.methods.pass_.rotations import (
     Radius,
     RotationCrossEntropy,
 )
-from evenhand.nets.heads import LinearHead
 from evenhand.parts.expansion import AuxiliaryCrossEntropy
 from evenhand.parts.losses import NewClassCrossEntropy
 from evenhand.plugins.dde.drift import Drift, FollowDrift

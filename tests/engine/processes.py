@@ -1,16 +1,18 @@
-"""Two launches of two ranks each, by torchrun's own agent, for test_world.py.
+"""What test_world.py runs in several processes: two launches by torchrun's own agent, and `--jobs`.
 
-The ranks are forked from this process, so that torch is imported once and not six times.
+They are all forked from this one, so that torch is imported once and not eight times.
 """
 
 import atexit
 import json
+import multiprocessing
 import os
 import signal
 import sys
 import weakref
 from importlib import import_module
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
@@ -18,10 +20,12 @@ from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
 from evenhand import Learner, StepEnded, register
 from evenhand.cli import main
+from evenhand.cli.app import app
 from evenhand.extend import Backbone
 from evenhand.testing import swatches
 
 SECOND = swatches({2: 9, 3: 9}, 1)
+BENCH = ["bench", "small.toml", "--device=cpu"]
 HOLDS_THE_GROUP = "torch.distributed.nn"  # if optimisers import it once there is one
 
 
@@ -64,7 +68,7 @@ def resuming():
     learn("broken", (events := []).append)
     import_module(HOLDS_THE_GROUP)
     group = weakref.ref(torch.distributed.group.WORLD)
-    sys.argv = ["evenhand", "bench", "small.toml", "--out", "runs", "--device", "cpu"]
+    sys.argv = ["evenhand", *BENCH, "--out=ranks", "--method=neca"]
     try:
         main()
     except SystemExit as end:
@@ -90,3 +94,6 @@ if __name__ == "__main__":
     except ChildFailedError:
         versions = [Learner(name).version for name in ("whole", "broken")]
         Path("outcome.json").write_text(json.dumps([versions, launch(resuming)]))
+    with patch("multiprocessing.get_context", return_value=multiprocessing.get_context("fork")):
+        for jobs in (2, 1):
+            app([*BENCH, f"--out=jobs-{jobs}", f"--jobs={jobs}"], standalone_mode=False)
