@@ -106,19 +106,19 @@ def papers() -> str:
 
 
 def defaults() -> str:
-    recipes = [
+    """What the two kinds of backbone share, and then a table of the rest."""
+    first, second = (
         Strategy.create({"recipe.backbone": backbone}).recipe.model_dump(mode="json")
         for backbone in ("hf:facebook/dinov2-small", "resnet32")
-    ]
+    )
     rows = [
-        [
-            f"`recipe.{key}`",
-            *(json.dumps(recipe[key]).replace("null", "none") for recipe in recipes),
-        ]
-        for key in recipes[0]
+        [f"`{key}`", *(json.dumps(each[key]).replace("null", "none") for each in (first, second))]
+        for key in first
         if key not in ("first", "backbone")
     ]
-    return table(["setting", "pretrained backbone", "built-in backbone"], rows)
+    shared = ", ".join(f"{key} {one}" for key, one, other in rows if one == other)
+    differing = (row for row in rows if row[1] != row[2])
+    return f"{shared}.\n\n" + table(["", "pretrained backbone", "built-in backbone"], differing)
 
 
 def filled(text: str) -> str:

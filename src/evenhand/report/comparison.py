@@ -36,7 +36,7 @@ def write_comparison(folder: Path) -> Path:
     with rc_context(STYLE):
         for name, figure in figures(results):
             shown[name] = embedded(_save(figure, folder / FILES / f"{name}.png"), "png")
-            figure.set_layout_engine("none")  # laying it out again would take as long as drawing
+            figure.set_layout_engine("none")  # it is laid out by now
             _save(figure, folder / FILES / f"{name}.pdf")
     values = {"title": folder.resolve().name, "doubts": doubts, "tables": tables, "figures": shown}
     write_page(folder / PAGE, "comparison.html", **values)
