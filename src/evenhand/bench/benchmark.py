@@ -1,6 +1,6 @@
 """A preset under a user's changes: the runs that it stands for, all checked before the first."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -18,7 +18,7 @@ from evenhand.errors import DataError, SettingsError, unknown
 from evenhand.progress import Progress
 from evenhand.strategy import Spec
 
-Loaded = Mapping[tuple[Protocol, int], TaskData]  # for each seed
+Loaded = dict[tuple[Protocol, int], TaskData]  # for each seed
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Benchmark:
             yield from case.describe()
 
     def load(self, path: Path | None, progress: Progress, skip_unreadable: bool = False) -> Loaded:
-        loaded = {}
+        loaded: Loaded = {}
         for protocol in dict.fromkeys(case.protocol for case in self.cases):
             data = protocol.load(path, progress, skip_unreadable)
             loaded |= {(protocol, seed): protocol.for_seed(data, seed) for seed in self.seeds}

@@ -13,7 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from evenhand.bench.case import Case
 from evenhand.core import MODEL, TEACHER, Task, Train
 from evenhand.data.examples import Examples
-from evenhand.nets.backbone import Style
+from evenhand.nets.backbone import Backbone, Style
 from evenhand.nets.backbones import blank_backbone, create_backbone, is_published, opening
 from evenhand.parts.edits import Snapshot
 from evenhand.parts.expansion import AddBackbone
@@ -73,6 +73,7 @@ def _stand_ins(counts: Sequence[int]) -> Examples:
 @cache
 @torch.no_grad()
 def _operations_per_pass(name: str, image_size: int | None) -> int:
+    backbone: Backbone
     if is_published(name):  # its weights are not needed
         with opening(name):
             backbone, *_ = blank_backbone(name, image_size)

@@ -87,7 +87,7 @@ def _runs(results: Results) -> Iterator[list[str]]:
         seeds = defaultdict[tuple[str, ...], list[int]](list)
         for run in runs:
             machine, config = run["environment"], run["config"]
-            where = (machine["hardware"], config["runtime"]["precision"], str(machine["threads"]))
-            seeds[where].append(config["seed"])
+            key = (machine["hardware"], config["runtime"]["precision"], str(machine["threads"]))
+            seeds[key].append(config["seed"])
         for where, some in seeds.items():
             yield [case, ", ".join(map(str, sorted(some))), *where]
