@@ -2,7 +2,6 @@ import gc
 import os
 import re
 import sys
-from importlib.metadata import EntryPoints
 from pathlib import Path
 
 import pytest
@@ -11,8 +10,7 @@ from hypothesis import settings
 from small import Pixels
 
 from evenhand import Learner, register
-from evenhand import registry as registry_module
-from evenhand.config import Preprocessing
+from evenhand.extend import Preprocessing
 from evenhand.nets import backbones
 from evenhand.nets.kinds import BACKBONES, MODULES
 from evenhand.nets.resnet import ResNet
@@ -50,10 +48,9 @@ def own_registry(monkeypatch):
 
 
 @pytest.fixture
-def create(tmp_path, own_registry, monkeypatch):
+def create(tmp_path, own_registry):
     """Makes models over a frozen backbone that costs nothing."""
     register(Pixels)
-    monkeypatch.setattr(registry_module, "entry_points", lambda **_: EntryPoints())  # a slow search
 
     def made(name="m", **options):
         return Learner.create(

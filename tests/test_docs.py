@@ -8,7 +8,7 @@ from update_docs import ROOT, filled, pages
 
 import evenhand
 from evenhand import SettingsError, extend, functional
-from evenhand.config import Recipe
+from evenhand.extend import Recipe
 from evenhand.methods import METHODS
 from evenhand.plugins import PLUGINS
 from evenhand.strategy import Strategy

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     )
     from evenhand.evaluation.audit import Audit
     from evenhand.evaluation.evaluation import Evaluation
-    from evenhand.evaluation.update import Update
+    from evenhand.evaluation.outcome import Update
     from evenhand.inference.exported import ExportedModel
     from evenhand.inference.prediction import Neighbour, Prediction
     from evenhand.learner import Learner
@@ -105,7 +105,7 @@ _HOMES = {
     "maintenance.pruning": ["Pruning"],
     "strategy": ["register"],
     "testing": ["check_method"],
-    "evaluation.update": ["Update"],
+    "evaluation.outcome": ["Update"],
 }
 
 

@@ -1,5 +1,6 @@
 """Classes by name: our own, those of installed packages, and those of this process."""
 
+import os
 import re
 import sys
 from collections.abc import Collection, Iterator, Mapping
@@ -77,7 +78,7 @@ class Registry(Mapping[str, type[Kind]], Generic[Kind]):
         return self[name].__module__.partition(".")[0]
 
     def _installed(self) -> EntryPoints:
-        folders = filter(Path.exists, map(Path, sys.path))
+        folders = map(Path, filter(os.path.exists, sys.path))
         return _entry_points(self.group, tuple((it, it.stat().st_mtime_ns) for it in folders))
 
     def _is_free(self, name: object) -> bool:

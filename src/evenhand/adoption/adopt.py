@@ -14,10 +14,10 @@ from evenhand.config.options import Options, layers
 from evenhand.config.overrides import Overrides
 from evenhand.core import MODEL, Replay, State
 from evenhand.core.class_table import ClassTable
+from evenhand.data.class_lists import ClassNames, class_list
 from evenhand.data.examples import Examples
 from evenhand.data.ingest import labelled
 from evenhand.data.lookalikes import warn_of_lookalikes
-from evenhand.data.names import ClassNames, class_list
 from evenhand.engine import Engine
 from evenhand.errors import DataError, SettingsError, unknown, warn
 from evenhand.nets.network import Network

@@ -13,7 +13,7 @@ from evenhand.bench.results import require_same_settings
 from evenhand.bench.run import Run
 from evenhand.config import Runtime
 from evenhand.config.overrides import Overrides, flatten, section
-from evenhand.data.names import class_list
+from evenhand.data.class_lists import class_list
 from evenhand.errors import DataError, SettingsError, unknown
 from evenhand.progress import Progress
 from evenhand.strategy import Spec

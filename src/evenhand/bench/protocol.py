@@ -13,7 +13,8 @@ from pydantic import NonNegativeInt, PositiveInt, field_validator, model_validat
 
 from evenhand.bench.own_data import OWN, Images, class_names, open_split, places, read_splits
 from evenhand.config import Settings
-from evenhand.data.names import canonical, class_list
+from evenhand.data.class_lists import class_list
+from evenhand.data.names import canonical
 from evenhand.data.reader import Reader
 from evenhand.datasets import DATASETS, Split, grocery, imagenet, load_dataset, n_classes
 from evenhand.errors import DataError, SettingsError, unknown

@@ -10,7 +10,7 @@ from evenhand.store.info import Info
 from evenhand.terminal import printable
 
 if TYPE_CHECKING:
-    from evenhand.evaluation.update import Update
+    from evenhand.evaluation.outcome import Update
 
 NAMES_SHOWN = 10
 

@@ -57,8 +57,8 @@ def learn(
 ) -> None:
     """Teach a model new classes, or more of its own. The first call makes the model."""
     from evenhand.learner import Learner
+    from evenhand.report.model import write_update_report
     from evenhand.report.pages import require_page_name
-    from evenhand.report.update import write_update_report
 
     if report is not None:
         require_page_name(report)

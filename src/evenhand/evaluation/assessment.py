@@ -14,7 +14,7 @@ from evenhand.data.examples import Examples
 from evenhand.data.similar import bursts
 from evenhand.engine import Engine
 from evenhand.evaluation.evaluation import Evaluation
-from evenhand.evaluation.update import ClassLoss, ConfusedPair, Update
+from evenhand.evaluation.outcome import ClassLoss, ConfusedPair, Update
 from evenhand.parts.cross_validation import Estimate
 
 Z = 1.96  # for an interval of 95%

@@ -15,7 +15,7 @@ from torch import Tensor
 from evenhand.data.examples import Examples
 from evenhand.data.ids import shown_id
 from evenhand.errors import EvenhandWarning, warn
-from evenhand.evaluation.update import Suspect, Update
+from evenhand.evaluation.outcome import Suspect, Update
 from evenhand.parts.cross_validation import among_first
 from evenhand.parts.discriminant import AT_ONCE, Discriminant
 

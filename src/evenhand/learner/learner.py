@@ -14,8 +14,9 @@ from evenhand.adoption.adopt import Adoption, adopt
 from evenhand.config.options import Options, layers
 from evenhand.core import State
 from evenhand.core.describe import describe
+from evenhand.data.class_lists import ClassNames
 from evenhand.data.ids import parse_id
-from evenhand.data.names import ClassNames, canonical
+from evenhand.data.names import canonical
 from evenhand.data.pixels import Pixels, read_all
 from evenhand.engine import World
 from evenhand.engine.events import Callback
@@ -23,7 +24,7 @@ from evenhand.errors import ModelError
 from evenhand.evaluation.audit import Audit
 from evenhand.evaluation.evaluating import evaluate
 from evenhand.evaluation.evaluation import Evaluation
-from evenhand.evaluation.update import Update
+from evenhand.evaluation.outcome import Update
 from evenhand.inference.backends import SavedClassifier, open_classifier
 from evenhand.inference.export import export
 from evenhand.inference.prediction import Prediction

@@ -13,7 +13,7 @@ from evenhand.data.lookalikes import warn_of_lookalikes
 from evenhand.engine import World
 from evenhand.errors import DataError, warn
 from evenhand.evaluation.assessment import assess, reported
-from evenhand.evaluation.update import Update
+from evenhand.evaluation.outcome import Update
 from evenhand.parts.accumulator import Accumulator
 from evenhand.store.manifest import Cause
 from evenhand.store.states import with_classes

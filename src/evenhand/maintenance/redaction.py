@@ -10,7 +10,7 @@ from evenhand.core import MODEL
 from evenhand.core.class_table import Alias
 from evenhand.data.examples import Examples
 from evenhand.evaluation.assessment import Assessment, assess, reported
-from evenhand.evaluation.update import Update
+from evenhand.evaluation.outcome import Update
 from evenhand.maintenance.targets import labels_of
 from evenhand.parts.closed_form import ClosedFormFit
 from evenhand.parts.nearest_mean import NearestMean

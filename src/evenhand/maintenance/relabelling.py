@@ -10,7 +10,7 @@ from evenhand.core.image_table import ROLES
 from evenhand.data.examples import Examples
 from evenhand.data.ids import parse_id, shown_id
 from evenhand.errors import DataError
-from evenhand.evaluation.update import Update
+from evenhand.evaluation.outcome import Update
 from evenhand.maintenance.classes import refitted
 from evenhand.store.manifest import Cause
 from evenhand.update.draft import Draft, with_new_classes

@@ -153,10 +153,10 @@ class Network(nn.Module):
     @classmethod
     def around(cls, backbone: Backbone, structure: Mapping[str, Any]) -> "Network":
         """The same, over a backbone that is already built."""
-        head = _rebuild(structure["head"], backbone.width)
+        head = rebuild_module(structure["head"], backbone.width)
         network = cls(backbone, head, structure["classes"])
         for name, each in structure["modules"].items():
-            setattr(network, name, _rebuild(each, backbone.width))
+            setattr(network, name, rebuild_module(each, backbone.width))
         return network
 
 
@@ -164,6 +164,6 @@ def describe(module: PerClassModule) -> dict[str, Any]:
     return {"kind": module.kind, **module.structure()}
 
 
-def _rebuild(structure: Mapping[str, Any], width: int) -> Any:
+def rebuild_module(structure: Mapping[str, Any], width: int) -> Any:
     arguments = dict(structure)
     return MODULES[arguments.pop("kind")].rebuild(width, arguments)

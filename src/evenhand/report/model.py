@@ -1,4 +1,4 @@
-"""`evenhand evaluate --report`: a page about one model on one set of labelled images."""
+"""The pages of `--report`: about one update, or one model on one set of labelled images."""
 
 import io
 from pathlib import Path
@@ -7,10 +7,16 @@ from PIL import Image
 
 from evenhand.evaluation.evaluation import Evaluation
 from evenhand.evaluation.mistakes import Mistake
+from evenhand.evaluation.outcome import Update
 from evenhand.report.pages import embedded, write_page
 from evenhand.store.info import Info
 
 THUMBNAIL = 128
+
+
+def write_update_report(path: Path, name: str, update: Update) -> None:
+    """The page holds no image, so it may be passed on where the model may not."""
+    write_page(path, "update.html", title=name, update=update)
 
 
 def write_model_report(path: Path, name: str, info: Info, evaluation: Evaluation) -> None:

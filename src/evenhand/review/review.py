@@ -16,7 +16,7 @@ from evenhand.data.decode import decode_whole
 from evenhand.data.ids import parse_id, shown_id
 from evenhand.data.names import canonical, spreadsheet_safe
 from evenhand.errors import DataError, warn
-from evenhand.evaluation.update import Update
+from evenhand.evaluation.outcome import Update
 from evenhand.review.asking import FIRST, candidates, choose
 from evenhand.review.pile import Pile
 from evenhand.sources import Inputs, Listed

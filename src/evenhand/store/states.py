@@ -15,7 +15,7 @@ from evenhand.errors import ModelError, SettingsError
 from evenhand.functional.augmentation import centre
 from evenhand.nets.backbone import Backbone
 from evenhand.nets.kinds import BACKBONES, MODULES
-from evenhand.nets.network import Network, _rebuild, describe
+from evenhand.nets.network import Network, describe, rebuild_module
 from evenhand.nets.per_class import PerClassModule
 from evenhand.nets.wrapped_vit import WrappedViT
 from evenhand.store import rows, upgrade
@@ -58,7 +58,7 @@ def load_state(folder: ModelFolder, contents: Contents) -> State:
     state.statistics = Statistics(n_classes=n_classes, loose=extras)
     for stored in contents.statistics:
         with _rebuilding(folder, stored):
-            module = _rebuild(stored.structure, state.model.backbone.width)
+            module = rebuild_module(stored.structure, state.model.backbone.width)
             module.load_state_dict(load_tensors(folder, stored.files))
         state.statistics.modules[module.kind] = module
     upgrade.statistics(state, contents)
@@ -154,7 +154,7 @@ def _save_module(folder: ModelFolder, module: PerClassModule, width: int) -> Sto
     weights, structure, packages = module.state_dict(), describe(module), _packages(module)
     if packages:
         with _trying(type(module).__name__):
-            _rebuild(structure, width).load_state_dict(weights)
+            rebuild_module(structure, width).load_state_dict(weights)
     files = [folder.write_file(encode(weights))]
     return StoredNetwork(structure=structure, files=files, packages=packages)
 

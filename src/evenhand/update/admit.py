@@ -10,7 +10,7 @@ from torch import Tensor
 from evenhand.data.examples import Examples
 from evenhand.data.lookalikes import warn_of_lookalikes
 from evenhand.errors import DataError, warn
-from evenhand.evaluation.update import Update
+from evenhand.evaluation.outcome import Update
 from evenhand.update.draft import Draft, trains_nothing, with_new_classes
 from evenhand.update.given import Given
 from evenhand.update.moves import Moves, take_back

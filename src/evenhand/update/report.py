@@ -8,8 +8,8 @@ from scipy.special import bdtrc
 from evenhand.data.examples import Examples, first_of_each
 from evenhand.errors import SettingsError, warn
 from evenhand.evaluation.assessment import Assessment, assess, reported
+from evenhand.evaluation.outcome import Update
 from evenhand.evaluation.suspects import warn_of_suspects, with_suspects
-from evenhand.evaluation.update import Update
 from evenhand.parts.cross_validation import Estimate, by_digest
 from evenhand.parts.discriminant import Discriminant
 from evenhand.parts.novelty import novelty_of

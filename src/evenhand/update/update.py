@@ -8,7 +8,7 @@ from evenhand.core import State
 from evenhand.engine import World
 from evenhand.errors import SettingsError, warn
 from evenhand.evaluation.assessment import assess, can_assess
-from evenhand.evaluation.update import Update
+from evenhand.evaluation.outcome import Update
 from evenhand.strategy import Strategy
 from evenhand.update.admit import admit
 from evenhand.update.calibration import calibrate

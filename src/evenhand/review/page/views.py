@@ -11,7 +11,7 @@ from fastapi.responses import HTMLResponse, Response
 from PIL import Image
 
 from evenhand.errors import DataError
-from evenhand.evaluation.update import Update
+from evenhand.evaluation.outcome import Update
 from evenhand.maintenance.erasing import Erasure
 from evenhand.report.pages import templates
 from evenhand.review.page.classes import Picture, classes, key
