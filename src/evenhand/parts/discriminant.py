@@ -9,7 +9,6 @@ from functools import partial
 from typing import NamedTuple, Self
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from evenhand.data.examples import Examples
@@ -125,4 +124,7 @@ class Discriminant:
 
 
 def at_length(norm: float | None, features: Tensor) -> Tensor:
-    return features.float() if norm is None else F.normalize(features.float()).mul_(norm)
+    if norm is None:
+        return features.float()
+    rows = features.to(torch.float32, copy=True)
+    return rows.mul_(norm / rows.norm(dim=1, keepdim=True).clamp(min=1e-12))

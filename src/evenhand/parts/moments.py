@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-ROWS_AT_ONCE = 4096
+ROWS_AT_ONCE, COLUMNS_AT_ONCE = 1024, 384
 
 
 class Moments(NamedTuple):
@@ -30,9 +31,11 @@ class Moments(NamedTuple):
             sums.index_add_(0, own, inputs(rows))
         means = sums / counts.clamp(min=1)
         for rows, own in chunks:
-            deviations = (inputs(rows) - means[own]).numpy(force=True)
-            scatter += torch.from_numpy(deviations.T @ deviations)  # NumPy computes half of it
-        return cls(counts, means, scatter)
+            columns = (inputs(rows) - means[own]).T.contiguous()
+            for start in range(0, width, COLUMNS_AT_ONCE):  # the lower half, for half the work
+                block = slice(start, start + COLUMNS_AT_ONCE)
+                scatter[start:, block] += _products(columns[start:], columns[block])
+        return cls(counts, means, scatter.tril_().add_(scatter.tril(-1).T))
 
     def merged(self, other: "Moments") -> "Moments":
         """Those of both sets of images (Chan, Golub and LeVeque, 1979)."""
@@ -44,3 +47,9 @@ class Moments(NamedTuple):
     def without(self, some: "Moments") -> "Moments":
         """Those of the images that remain when `some` are taken out."""
         return self.merged(Moments(-some.counts, some.means, -some.scatter))
+
+
+def _products(rows: Tensor, others: Tensor) -> Tensor:
+    """By oneDNN where there is one, which on AMD's processors has twice the rate of MKL."""
+    rows = rows.to_mkldnn() if torch.backends.mkldnn.is_available() else rows
+    return F.linear(rows, others).to_dense()
