@@ -45,12 +45,12 @@ class Chain:
         return int(self.starts[-1])
 
     def __getitem__(self, rows: Tensor, /) -> Tensor:
-        if not len(rows):
-            return self.parts[0][rows]
-        pieces = [(store[own], positions) for store, own, positions in sources(self, rows)]
-        images = pieces[0][0].new_empty(len(rows), *pieces[0][0].shape[1:])
-        for piece, positions in pieces:
-            images[positions] = piece
+        split = list(sources(self, rows))
+        like = (split[0][0] if split else self.parts[0])[rows[:0]]  # parts may differ in type
+        images = like.new_empty(len(rows), *like.shape[1:])
+        for part, own, positions in split:
+            for some in chunks(part, torch.arange(len(own))):
+                images[positions[some]] = part[own[some]]
         return images
 
     @cached_property
@@ -68,7 +68,7 @@ def read_all(pixels: Pixels) -> Tensor:
 
 def chunks(pixels: Pixels, rows: Tensor) -> Sequence[Tensor]:
     """`rows`, in runs whose images take little memory."""
-    return rows.split(max(1, _BYTES_AT_ONCE // pixels[rows[:0]].shape[1:].numel()))
+    return rows.split(max(1, _BYTES_AT_ONCE // max(1, pixels[rows[:0]].shape[1:].numel())))
 
 
 def sources(pixels: Pixels, rows: Tensor) -> Iterator[tuple[Pixels, Tensor, Tensor]]:

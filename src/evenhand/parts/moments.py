@@ -51,5 +51,5 @@ class Moments(NamedTuple):
 
 def _products(rows: Tensor, others: Tensor) -> Tensor:
     """By oneDNN where there is one, which on AMD's processors has twice the rate of MKL."""
-    rows = rows.to_mkldnn() if torch.backends.mkldnn.is_available() else rows
-    return F.linear(rows, others).to_dense()
+    suits = torch.backends.mkldnn.is_available() and rows.numel()
+    return F.linear(rows.to_mkldnn() if suits else rows, others).to_dense()

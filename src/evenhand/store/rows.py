@@ -20,7 +20,7 @@ from torch import Tensor
 from evenhand.core.image_table import ROLES, ImageTable
 from evenhand.data.columns import RESERVED, Column
 from evenhand.data.examples import Examples
-from evenhand.data.pixels import Chain, Subset, read_all
+from evenhand.data.pixels import Chain, Subset
 from evenhand.store.folder import ModelFolder
 from evenhand.store.manifest import StoredColumn, StoredImages
 from evenhand.store.pixel_files import PixelFile, PixelWriter, Place
@@ -92,12 +92,11 @@ def load_images(folder: ModelFolder, stored: StoredImages, class_ids: Sequence[i
             for name in stores
             if not rows[name].null_count
         }
-        subsets = {name: Subset(stores[name], at) for name, at in places.items()}
-        values = {name: read_all(each) for name, each in subsets.items() if name != "pixels"}
+        values = {name: stores[name][at] for name, at in places.items() if name != "pixels"}
         groups[role] = Examples(
             labels=torch.tensor([label_of[id_] for id_ in rows["class"].to_pylist()]),
             ids=values["id"],
-            pixels=subsets.get("pixels"),
+            pixels=Subset(stores["pixels"], places["pixels"]) if "pixels" in places else None,
             features=values.get("features"),
             columns={
                 name: Column(values[name], stored.columns[name].per_class)
