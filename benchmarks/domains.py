@@ -2,6 +2,7 @@
 
 python benchmarks/domains.py SETS WORK
 python benchmarks/domains.py SETS WORK --choice mobilenet siglip2 dinov2-base ranpac
+python benchmarks/domains.py SETS WORK --speed  # afterwards, on an idle machine
 
 SETS has a folder named after each set. That is a clone of its repository, or holds `train` and
 `test` with a folder for each class. Two thirds of the classes are learned, and then the rest. WORK
@@ -17,6 +18,8 @@ import time
 import warnings
 import zipfile
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +28,8 @@ import torch
 from PIL import Image
 
 from evenhand import Learner
+from evenhand.engine.inference import embed
+from evenhand.update.workspace import Workspace
 
 Labelled = tuple[list[Path], list[str]]
 
@@ -139,10 +144,42 @@ def measured(model: Learner, train: Any, test: Any, seed: int) -> dict[str, floa
     }
 
 
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
 def images_a_second(model: Learner, images: list[Path]) -> float:
     model.predict(images[:8])
-    started = time.perf_counter()
-    return len(model.predict(images[:TIMED])) / (time.perf_counter() - started)
+    return TIMED / seconds(lambda: model.predict(images[:TIMED]))
+
+
+def passes_of_an_update(train: Labelled, given: argparse.Namespace) -> list[float]:
+    """The last ninth of the classes from their files, against the backbone on ready pixels."""
+    shutil.rmtree(folder := given.work / "earlier", ignore_errors=True)
+    cached = Learner(folder, precision=given.precision, feature_cache=given.work / "features")
+    classes = sorted(set(train[1]))
+    cached.learn(train, classes=classes[: len(classes) * 8 // 9])
+    new, found = classes[len(cached.classes) :], []
+    pixels = torch.randint(256, (sum(map(new.__contains__, train[1])), 224, 224, 3)).byte()
+    workspace = Workspace(folder)
+    network = workspace.predicting.place(workspace.state(workspace.strategy({})).model)
+    for _ in range(2):
+        model = Learner(shutil.copytree(folder, given.work / "timed"), progress=False)
+        update = seconds(partial(model.learn, train, classes=new))
+        shutil.rmtree(model.path)
+        found.append(update / seconds(partial(embed, network, pixels, workspace.predicting, int)))
+    return found
+
+
+def speed(given: argparse.Namespace) -> None:
+    train, test = splits(name := given.only[-1], given.sets / name, given.work)
+    for choice in filter(CHOICES.__contains__, given.choice):
+        rate = images_a_second(Learner(given.work / choice, progress=False), test[0])
+        print(f"{choice}: {rate:.1f} images a second", flush=True)
+    if "default" in given.choice:
+        print("passes of an update:", *(f"{it:.2f}" for it in passes_of_an_update(train, given)))
 
 
 @torch.no_grad()
@@ -192,19 +229,20 @@ def main() -> None:
     parser.add_argument("--choice", nargs="+", choices=choices, default=["default", "script"])
     parser.add_argument("--seed", type=int, default=0, help="of the order of the classes")
     parser.add_argument("--precision", choices=["auto", "fp32", "bf16"], default="auto")
-    parser.add_argument("--speed", action="store_true", help="time each choice, on an idle machine")
+    parser.add_argument(
+        "--speed", action="store_true", help="time the models in WORK, in fp32"
+    )
     given = parser.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
+    if given.speed:
+        return speed(given)
     for choice in given.choice:
         results = [result_of(choice, name, given) for name in given.only]
         print(f"\n| {choice} | {' | '.join(given.only)} |\n|{'---|' * (len(results) + 1)}")
         for what in results[0]:
             print(f"| {what} |", *(f"{each[what]:.1f} |" for each in results), flush=True)
-        if given.speed and choice != "script":
-            images = splits(given.only[0], given.sets / given.only[0], given.work)[1][0]
-            model = Learner(given.work / choice, precision=given.precision, progress=False)
-            print(f"\n{images_a_second(model, images):.1f} images a second")
+    return None
 
 
 if __name__ == "__main__":

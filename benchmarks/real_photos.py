@@ -1,19 +1,16 @@
-"""What `learn` gives with no flags on the Grocery Store photos, and what an update costs.
+"""What `learn` gives with no flags on the Grocery Store photos.
 
 python benchmarks/real_photos.py accuracy WORK --data GroceryStoreDataset
 python benchmarks/real_photos.py unknown WORK --data GroceryStoreDataset
-python benchmarks/real_photos.py cost WORK --data GroceryStoreDataset  # on an idle machine
 
-`accuracy` comes first. The parts share one cache of features, in WORK.
+The parts share one cache of features, in WORK.
 """
 
 import argparse
 import json
 import shutil
-import time
 from dataclasses import asdict
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -25,7 +22,6 @@ from evenhand.bench.protocol import Labelled, Protocol, TaskData
 from evenhand.config import Runtime
 from evenhand.engine import Hardware
 from evenhand.progress import Progress
-from evenhand.store.folder import ModelFolder
 
 NO_IMAGES = {"method.keep_images": False}
 VEGETABLES = range(59, 81)
@@ -75,36 +71,8 @@ def unknown(work: Path, path: Path) -> dict[str, Any]:
     return found
 
 
-def cost(work: Path, path: Path) -> dict[str, Any]:
-    """The last update again, with nothing cached, against the backbone alone, both in fp32."""
-    from transformers import AutoModel
-
-    hardware, last = Hardware.for_training(Runtime()), load(path).training(8)
-    backbone = AutoModel.from_pretrained("facebook/dinov2-small").to(hardware.device).eval()
-    inputs, count = torch.randn(10, 3, 224, 224).to(hardware.device), len(last[1])
-    Learner.load(work / "default")  # start-up: the imports
-    forward, update = [], []
-    for _ in range(2):
-        model = Learner(shutil.copytree(work / "default", work / "timed"), progress=False)
-        undone = ModelFolder(model.path).manifest().contents.files()
-        model.rollback()
-        for name in undone - ModelFolder(model.path).manifest().contents.files():
-            (model.path / name).unlink(missing_ok=True)  # or its images would not be written
-        started = time.perf_counter()
-        model.learn(last)
-        update.append(time.perf_counter() - started)
-        shutil.rmtree(model.path)
-        started = time.perf_counter()
-        with torch.no_grad():
-            for start in range(0, count, len(inputs)):
-                backbone(inputs[: count - start]).pooler_output.cpu()
-        forward.append(time.perf_counter() - started)
-    seconds = {"update": update, "bare forward pass": forward}
-    return {"images": count, "seconds": seconds, "ratio": median(update) / median(forward)}
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (accuracy, unknown, cost)}
+    parts = {part.__name__: part for part in (accuracy, unknown)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=parts)
     parser.add_argument("work", type=Path)
