@@ -165,7 +165,7 @@ def passes_of_an_update(train: Labelled, given: argparse.Namespace) -> list[floa
     pixels = torch.randint(256, (sum(map(new.__contains__, train[1])), 224, 224, 3)).byte()
     workspace = Workspace(folder)
     network = workspace.predicting.place(workspace.state(workspace.strategy({})).model)
-    for _ in range(2):
+    for _ in range(3):
         model = Learner(shutil.copytree(folder, given.work / "timed"), progress=False)
         update = seconds(partial(model.learn, train, classes=new))
         shutil.rmtree(model.path)

@@ -74,7 +74,11 @@ def catalogue(work: Path) -> dict[int, Any]:
     """One more class of 40 images, beside many such."""
     data = save(work / "product", pictures(40, 32))
     models = {n: trained(work / f"shop-{n}", n, 40, 32, backbone="net") for n in (100, 1000)}
-    return {n: command("learn", model, data) for n, model in models.items()}
+    found: dict[int, Any] = {n: [] for n in models}
+    for repeat in range(REPEATS):
+        for n, model in models.items():
+            found[n].append(command("learn", shutil.copytree(model, f"{model}-{repeat}"), data))
+    return found
 
 
 def one_more_image(work: Path) -> dict[str, int]:
