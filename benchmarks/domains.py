@@ -229,9 +229,7 @@ def main() -> None:
     parser.add_argument("--choice", nargs="+", choices=choices, default=["default", "script"])
     parser.add_argument("--seed", type=int, default=0, help="of the order of the classes")
     parser.add_argument("--precision", choices=["auto", "fp32", "bf16"], default="auto")
-    parser.add_argument(
-        "--speed", action="store_true", help="time the models in WORK, in fp32"
-    )
+    parser.add_argument("--speed", action="store_true", help="time the models in WORK, in fp32")
     given = parser.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
