@@ -59,11 +59,7 @@ class Chain:
 
 
 def read_all(pixels: Pixels) -> Tensor:
-    everything, nothing = torch.arange(len(pixels)), pixels[torch.arange(0)]
-    images = nothing.new_empty(len(pixels), *nothing.shape[1:])
-    for rows in chunks(pixels, everything):
-        images[rows] = pixels[rows]
-    return images
+    return Chain([pixels])[torch.arange(len(pixels))]
 
 
 def chunks(pixels: Pixels, rows: Tensor) -> Sequence[Tensor]:
