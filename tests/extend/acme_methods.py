@@ -63,7 +63,7 @@ class Gaussian(ReadoutModule):
 @dataclass(frozen=True)
 class FitGaussian(Edit):
     def __call__(self, context):
-        moments, features = context.statistic(Moments), context.features(context.data)
+        moments, features = context.statistic(Moments), context.features(context.data).cpu()
         moments.counts += torch.tensor(context.task.images)[:, None]
         moments.sums.index_add_(0, context.data.labels, features)
         moments.squares += features.square().sum(dim=0)

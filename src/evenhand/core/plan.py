@@ -114,6 +114,7 @@ class EditContext:
         task: The facts of this task.
         data: The task's training images. Later stages see it if an edit replaces it.
         features: A function from examples to the model's features of them, without augmentation.
+            They are on the device, while labels and running sums are on the CPU.
 
     Examples:
         >>> def mean_feature(context: EditContext) -> Tensor:
