@@ -20,7 +20,7 @@ PIXELS_PER_RUN = 128 * 128  # with more, the activations leave the processor's c
 
 
 def open_session(model: Path | bytes, files: Sequence[bytes] = ()) -> Any:
-    """It copies the model's external data out of `files`, which the model names by number."""
+    """The model's external data stays in `files`, which it names by number."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -31,8 +31,14 @@ def open_session(model: Path | bytes, files: Sequence[bytes] = ()) -> Any:
     if files:
         names, sizes = [*map(str, range(len(files)))], [*map(len, files)]
         options.add_external_initializers_from_files_in_memory(names, files, sizes)
-    # Its fallback prints to standard output, and would read `files` once they are freed.
-    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
+        # Copying and repacking the weights would slow the start, and gain a run next to nothing.
+        for key in ("use_external_initializer_file_buffers_directly", "disable_prepacking"):
+            options.add_session_config_entry(f"session.{key}", "1")
+    # Its fallback prints to standard output.
+    providers = ["CPUExecutionProvider"]
+    session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=0)
+    session.files = files  # which must live as long as it does
+    return session
 
 
 def run_images(session: Any, images: Images, singly: bool = False) -> list[NDArray[Any]]:
