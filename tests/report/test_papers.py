@@ -36,8 +36,10 @@ def test_ours_stand_beside_the_papers_with_seeds_and_the_command(tmp_path):
         save(tmp_path, folder, run)
     text = page(tmp_path, "--papers")
     ours = "98.50 ± 0.71 / 99.24 ± 0.00, +0.40 (CNN, seeds 0, 1)"
-    assert f"| neca | 99.21 / 99.57 | not run | 98.10 / 99.21 | {ours} |" in text
-    assert "| icarl, CNN | 31.04 / 41.51 | not run |" in text
+    assert "| method | neca-mnist-2, not run here | neca-mnist-5 | here |" in text
+    assert f"| neca | 99.21 / 99.57 | 98.10 / 99.21 | {ours} |" in text
+    assert "| wa | 98.86 / 99.39 | 97.22 / 98.79 | not run |" in text
+    assert "| icarl, CNN | 31.04 / 41.51 |" in text
     command = "evenhand bench neca-mnist-5 --method neca --seed 0 --seed 1 --precision bf16"
     assert f"{command} --out DIR  # AMD EPYC" in text
     assert not (tmp_path / "report.html").exists()
@@ -50,7 +52,7 @@ def test_a_papers_figure_stands_only_beside_its_own_protocol(tmp_path, group, ke
     run = mnist()
     run["config"][group][key] -= 1
     save(tmp_path, "neca", run)
-    assert "| 98.10 / 99.21 | not run |" in page(tmp_path, "--papers")
+    assert "| neca-mnist-5, not run here |" in page(tmp_path, "--papers")
 
 
 def test_an_unfinished_run_shows_the_tasks_that_it_has_ended(tmp_path):

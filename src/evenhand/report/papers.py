@@ -40,6 +40,11 @@ class Column:
     paper: Paper
     runs: Mapping[str, Sequence[Result]]  # by label, the seeds that got furthest
 
+    @property
+    def header(self) -> list[str]:
+        ran = any(self.runs.values())
+        return [self.preset, "here"] if ran else [f"{self.preset}, {NOT_RUN} here"]
+
 
 def write_papers(folder: Path, runs: Sequence[Result]) -> Path:
     """Returns the page. The same is in the folder of files as Markdown."""
@@ -136,11 +141,11 @@ def _last_and_average(columns: Sequence[Column]) -> Table:
     rows = [
         [
             f"{label}, {readout.upper()}" if readout else label,
-            *(cell for column in columns for cell in _cells(column, label, readout)),
+            *(c for each in columns for c in _cells(each, label, readout)[: len(each.header)]),
         ]
         for label, readout in lines
     ]
-    header = [cell for column in columns for cell in (column.preset, "here")]
+    header = [cell for column in columns for cell in column.header]
     return Table(["method", *header], rows)
 
 
@@ -169,13 +174,15 @@ def _cells(column: Column, label: str, readout: str) -> tuple[str, str]:
 def _old_and_new(column: Column) -> Table:
     rows = []
     for label, theirs in column.paper.old_new.items():
-        rows.append([label, *(f"{old:.1f} / {new:.1f}" for old, new in theirs.values())])
-        rows.append([f"{label}, here", *(_after(task, column.runs[label]) for task in theirs)])
+        name = label if (runs := column.runs[label]) else f"{label}, {NOT_RUN} here"
+        rows.append([name, *(f"{old:.1f} / {new:.1f}" for old, new in theirs.values())])
+        if runs:
+            rows.append([f"{label}, here", *(_after(task, runs) for task in theirs)])
     return Table(["method", *(f"task {task}" for task in theirs)], rows)
 
 
 def _after(task: int, runs: Sequence[Result]) -> str:
-    if not runs or len(runs[0]["accuracy"]) < task:
+    if len(runs[0]["accuracy"]) < task:
         return NOT_RUN
     curves = ("old_by_task", "new_by_task")
     return " / ".join(spread([run[curve][task - 1] for run in runs], 1) for curve in curves)
