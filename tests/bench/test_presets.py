@@ -79,6 +79,12 @@ def test_each_of_itos_hosts_keeps_its_own_recipe():
     assert [cases[spec]["fc.lam"] for spec in specs[3:]] == ["0.05"] * 2
 
 
+def test_a_combination_keeps_its_settings_in_any_order_and_under_more_plug_ins():
+    specs = ("ucir+ito+even", "ucir+wc+fc", "ucir+fc+even", "wa+ito")
+    cases = dry_run("ito-cifar100-10", *(f"--method={spec}" for spec in specs))
+    assert [cases[spec]["recipe.decay"] for spec in specs] == ["cosine", "cosine", "step", "step"]
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -37,16 +37,20 @@ class Paper(Settings):
 
 
 class Layer(Settings):
-    """`settings` holds dotted keys for a host, a plug-in, or a whole spec such as "ucir+ito"."""
+    """`settings` holds dotted keys for a host, a plug-in, or a combination such as "ucir+ito"."""
 
     recipe: dict[str, Any] = {}  # noqa: RUF012
     settings: dict[str, dict[str, Any]] = {}  # noqa: RUF012
 
     def overrides(self, spec: Spec) -> list[Overrides]:
-        """The recipe, then the settings of the host, of each plug-in, and of the whole."""
+        """The recipe, then the settings of the host, of each plug-in, and of each combination."""
         specs = {name: Spec.parse(name) for name in self.settings if name not in PLUGINS}
-        whole = [name for name, parsed in specs.items() if parsed == spec and spec.plugins]
-        own = [self.settings.get(name, {}) for name in (spec.method, *spec.plugins, *whole)]
+        combinations = [
+            name
+            for name, each in sorted(specs.items(), key=lambda item: len(item[1].plugins))
+            if each.method == spec.method and each.plugins and {*each.plugins} <= {*spec.plugins}
+        ]
+        own = [self.settings.get(name, {}) for name in (spec.method, *spec.plugins, *combinations)]
         return [flatten(tables) for tables in ({"recipe": self.recipe}, *own)]
 
 
