@@ -1,7 +1,7 @@
 """Evenhand against a plain eager fp32 loop and, if it is installed, Avalanche.
 
 Run it on an idle Linux machine: python benchmarks/speed.py [--batch 128]
-On a GPU, give enough steps to outweigh recording the graph: --device cuda --steps 2000
+On a GPU, give enough epochs to outweigh recording the graph: --device cuda --steps 200 --epochs 10
 
 Each contender has a process of its own, since the engine tunes its process's allocator. They take
 turns, so that a change in the machine's pace falls on all of them. Figures are medians over rounds.
@@ -50,10 +50,14 @@ def protocol(name: str, work: Workload) -> dict[str, float]:
     """Images a second in each phase, the seconds of all but ItO's, and the peak of memory."""
     contender = pkgutil.resolve_name(CONTENDERS[name])(work)
     took, found, replayed = defaultdict[str, float](float), {}, work.images + work.memory
+
+    def epoch(task: int, ito: bool = False) -> float:
+        return seconds(partial(contender.train, task, ito)) / contender.epochs
+
     for task, phase in enumerate(("first task", "incremental")):
         if task and contender.has_ito:
-            found["ito"] = replayed / seconds(partial(contender.train, task, ito=True))
-        took[phase] = seconds(partial(contender.train, task))
+            found["ito"] = replayed / epoch(task, ito=True)
+        took[phase] = epoch(task)
         took["herding"] += seconds(partial(contender.herd, task))
         took["prediction"] += seconds(partial(contender.predict, task))
     images = {"first task": work.images, "incremental": replayed}
@@ -84,14 +88,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batch", type=int, default=128)
     parser.add_argument("--steps", type=int, default=16, help="of an incremental epoch")
+    parser.add_argument("--epochs", type=int, default=1, help="that Evenhand's are the mean of")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--device", default="cpu")
     given = parser.parse_args()
-    work = Workload(given.batch, given.steps, given.device)
+    work = Workload(given.batch, given.steps, given.device, given.epochs)
     hardware = Hardware.for_training(Runtime(device=given.device))
     names = [name for name in CONTENDERS if name != "avalanche" or find_spec(name)]
     homes = {name: ProcessPoolExecutor(1, get_context("spawn")) for name in names}
-    warm_up = replace(work, steps=max(2, 4 * TASKS * CLASSES // work.batch))
+    warm_up = replace(work, epochs=1, steps=max(2, 4 * TASKS * CLASSES // work.batch))
     for name, home in homes.items():
         home.submit(protocol, name, warm_up).result()
     rounds: dict[str, list[dict[str, float]]] = {name: [] for name in names}
@@ -101,6 +106,8 @@ def main() -> None:
             rounds[name].append(home.submit(protocol, name, work).result())
         for precision, rates in limits.items():
             rates.append(matrix_gflops(given.device, precision))
+    for home in homes.values():
+        home.shutdown()
 
     figures: dict[str, dict[str, Any]] = {}
     for name, found in rounds.items():

@@ -32,7 +32,8 @@ from evenhand.store.files import write_atomically
 ROOT = Path(__file__).parents[1]
 PYTHON = sys.executable
 TESTS = [PYTHON, "-m", "pytest", "tests/engine", "-k", "gpu or cuda", "--verbose", "--color=no"]
-SPEED = [PYTHON, "benchmarks/speed.py", "--device=cuda", "--steps=400", "--rounds=2"]
+NECA_EPOCHS = ["--batch=32", "--steps=200", "--epochs=8"]  # about the size of its paper's
+SPEED = [PYTHON, "benchmarks/speed.py", "--device=cuda", *NECA_EPOCHS, "--rounds=2"]
 BENCH = [PYTHON, "-m", "evenhand", "bench", "--device=cuda", "--seed=0"]
 RUNS = [  # the most valuable first
     ("neca-cifar100-10", "neca"),

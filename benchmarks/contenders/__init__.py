@@ -21,11 +21,12 @@ TEMPERATURE, RHO = 2.0, 0.05
 
 @dataclass(frozen=True)
 class Workload:
-    """ResNet-32 on noise, for one epoch a task. A quarter of an incremental epoch is exemplars."""
+    """ResNet-32 on noise. A quarter of an incremental epoch is exemplars."""
 
     batch: int
     steps: int  # of an incremental epoch
     device: str
+    epochs: int = 1  # of Evenhand, which sets a stage up once. The others have nothing to set up
 
     @property
     def memory(self) -> int:
@@ -51,7 +52,7 @@ class Workload:
         return Examples(rows % CLASSES + task * CLASSES, rows + task * self.images, pixels)
 
     def strategy(self, spec: str = "icarl") -> Strategy:
-        recipe = {"backbone": "resnet32", "epochs": 1, "batch_size": self.batch}
+        recipe = {"backbone": "resnet32", "epochs": self.epochs, "batch_size": self.batch}
         recipe["memory"] = self.memory
         return Strategy.create(flatten({"spec": spec, "recipe": recipe}))
 
@@ -60,14 +61,14 @@ class Workload:
 
 
 class Contender(ABC):
-    has_ito = True
+    has_ito, epochs = True, 1
 
     def __init__(self, work: Workload) -> None:
         self.work, self.tasks = work, [work.data(task) for task in range(TASKS)]
 
     @abstractmethod
     def train(self, task: int, ito: bool = False) -> None:
-        """An epoch over the task and the memory. With `ito`, of a copy that is thrown away."""
+        """`epochs` over the task and the memory. With `ito`, of a copy that is thrown away."""
 
     @abstractmethod
     def herd(self, task: int) -> None: ...

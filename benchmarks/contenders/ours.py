@@ -1,4 +1,4 @@
-"""Evenhand's engine. An epoch is a whole stage, from folding the teacher to the checkpoint."""
+"""Evenhand's engine. It runs whole stages, from folding the teacher to the last checkpoint."""
 
 import tempfile
 from copy import deepcopy
@@ -18,7 +18,7 @@ class Evenhand(Contender):
     def __init__(self, work: Workload) -> None:
         super().__init__(work)
         self.runtime = Runtime.parse({"device": work.device, "precision": self.precision}, "")
-        self.state = work.blank_state()
+        self.state, self.epochs = work.blank_state(), work.epochs
 
     def train(self, task: int, ito: bool = False) -> None:
         plan = self.work.strategy("icarl+ito" if ito else "icarl").plan(self._facts(task))
