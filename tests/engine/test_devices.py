@@ -1,4 +1,4 @@
-"""Tensors stay on their own side, in every method and verb, when the model is not on the host."""
+"""Tensors stay on their own side, in every method and most verbs, when the model is off the host."""
 
 import numpy as np
 import pytest
@@ -63,7 +63,7 @@ def test_every_method_learns_and_merges(spec, tmp_path):
 
 
 @pytest.mark.usefixtures("_device")
-def test_every_verb_of_the_default(create, tmp_path):
+def test_the_default_is_mended_measured_and_reviewed(create):
     model, first, test = create(), stills([0, 1, 2], 0), stills([0, 1, 3, 5], 2, count=3)
     model.learn(first)
     model.learn(stills([3, 4], 1), validate=stills([0, 3], 3, count=2))
