@@ -1,4 +1,4 @@
-"""Tensors stay on their own side, in every method and most verbs, when the model is off the host."""
+"""With the model off the host, tensors stay on their own side, in every method and most verbs."""
 
 import numpy as np
 import pytest
