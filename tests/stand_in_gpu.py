@@ -1,4 +1,4 @@
-"""A second device for a machine that has none: `cpu:1`, which is as strict as a GPU.
+"""A second device for a machine that has none: `cpu:1`.
 
 Its tensors lie in ordinary memory that bears a mark. Like CUDA's, they refuse to meet the host's
 in one operation, and to become arrays.
@@ -27,7 +27,7 @@ class StandInGpu(TorchFunctionMode):
             if any(_memory(result) is _memory(t) and is_there(t) != goal for t in tensors):
                 result = result.clone()
             if goal and kwargs.get("generator"):
-                self.refuse(f"{name} was given the host's generator")
+                raise RuntimeError(f"{name} was given the host's generator")
             return _marked(result) if goal else result
         if there and name not in MAY_MIX and name != "__set__":
             self._check(name, args, kwargs, tensors)
@@ -40,16 +40,13 @@ class StandInGpu(TorchFunctionMode):
 
     def _check(self, name, args, kwargs, tensors):
         if name in ("numpy", "__array__") and not kwargs.get("force"):
-            self.refuse("a tensor on the device cannot become an array")
+            raise RuntimeError("a tensor on the device cannot become an array")
         if name == "__setitem__" and not any(map(torch.is_tensor, tree_leaves(args[1]))):
             return  # a copy into a slice
         if name in ("__getitem__", "__setitem__") and is_there(args[0]):
             tensors = [each for each in args[2:] if isinstance(each, Tensor)]  # any indices do
         if any(each.ndim and not is_there(each) for each in tensors):
-            self.refuse(f"{name} was given tensors on two devices")
-
-    def refuse(self, why):
-        raise RuntimeError(why)
+            raise RuntimeError(f"{name} was given tensors on two devices")
 
 
 def _destination(name, args, kwargs):

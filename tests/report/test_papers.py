@@ -52,7 +52,9 @@ def test_a_papers_figure_stands_only_beside_its_own_protocol(tmp_path, group, ke
     run = mnist()
     run["config"][group][key] -= 1
     save(tmp_path, "neca", run)
-    assert "| neca-mnist-5, not run here |" in page(tmp_path, "--papers")
+    text = page(tmp_path, "--papers")
+    assert "| neca-mnist-5, not run here |" in text
+    assert "| neca | 99.21 / 99.57 | 98.10 / 99.21 |\n" in text
 
 
 def test_an_unfinished_run_shows_the_tasks_that_it_has_ended(tmp_path):

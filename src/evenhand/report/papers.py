@@ -41,9 +41,12 @@ class Column:
     runs: Mapping[str, Sequence[Result]]  # by label, the seeds that got furthest
 
     @property
+    def ran(self) -> bool:
+        return any(self.runs.values())
+
+    @property
     def header(self) -> list[str]:
-        ran = any(self.runs.values())
-        return [self.preset, "here"] if ran else [f"{self.preset}, {NOT_RUN} here"]
+        return [self.preset, "here"] if self.ran else [f"{self.preset}, {NOT_RUN} here"]
 
 
 def write_papers(folder: Path, runs: Sequence[Result]) -> Path:
@@ -141,7 +144,7 @@ def _last_and_average(columns: Sequence[Column]) -> Table:
     rows = [
         [
             f"{label}, {readout.upper()}" if readout else label,
-            *(c for each in columns for c in _cells(each, label, readout)[: len(each.header)]),
+            *(cell for column in columns for cell in _cells(column, label, readout)),
         ]
         for label, readout in lines
     ]
@@ -149,7 +152,7 @@ def _last_and_average(columns: Sequence[Column]) -> Table:
     return Table(["method", *header], rows)
 
 
-def _cells(column: Column, label: str, readout: str) -> tuple[str, str]:
+def _cells(column: Column, label: str, readout: str) -> tuple[str, ...]:
     theirs = {
         name.rpartition("_")[2]: figure
         for name, figure in column.paper.figures[label].items()
@@ -157,7 +160,7 @@ def _cells(column: Column, label: str, readout: str) -> tuple[str, str]:
     }
     given = " / ".join(f"{figure:.2f}" for figure in theirs.values())
     if not (runs := column.runs[label]):
-        return given, NOT_RUN
+        return (given, NOT_RUN) if column.ran else (given,)
     readout = readout or paper_readout(column.paper, runs)
     scores = [run["readouts"][readout] for run in runs]
     seeds = ", ".join(str(run["config"]["seed"]) for run in runs)
