@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 import pytest
-from benches import bench, result, save, weights
+from benches import SMALL, bench, evenhand, result, save, weights
 from pytest import approx
 from small import photos
 from tiny_backbones import save_transformers
@@ -160,3 +160,23 @@ def test_the_order_of_the_classes_is_the_literatures(tmp_path):
     run = bench(tmp_path, "simplecil", recipe__unfreeze=0, protocol__train_per_class=99, **changes)
     assert run["classes"] == [["Coat", "Pullover"], ["Sneaker"]]  # 4, 2 and 7
     assert run["config"]["data"]["train_images"] == 3 * (500 - 490)
+
+
+def test_a_search_names_each_methods_best_but_never_by_test_images(tmp_path):
+    preset = tmp_path / "search.toml"
+    preset.write_text('extends = "demo"\n[sweeps]\nneca.method.mu = [0.5, 1.0, 2.0]\n')
+    words = ("bench", preset, "--method=neca", "--method=er", "--device=cpu", "--out")
+    searched = partial(evenhand, *words, tmp_path / "a", **SMALL, **tiny(), protocol__validation=5)
+    searched()
+    scores = {"mu=0.5/neca": (61, 40), "mu=1.0/neca": (50, 62), "mu=2.0/neca": (60, 60)}
+    for case, lasts in (scores | {"er": (30, 20)}).items():
+        run = result(tmp_path / "a", case)
+        for found, last in zip(run["readouts"].values(), lasts, strict=True):
+            found["last"] = found["accuracy"][-1] = last
+        save(tmp_path / "a", case, run)
+    rows = searched().partition("best on the validation images:\n")[2].splitlines()[1:]
+    assert [row.split() for row in rows] == [
+        ["mu=1.0/neca", "NME", "62.00"],
+        ["er", "CNN", "30.00"],
+    ]
+    assert "best" not in evenhand(*words, tmp_path / "b", **SMALL, **tiny())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from statistics import fmean, stdev
+from typing import NamedTuple
 
 from evenhand.bench.metrics import gap
 from evenhand.bench.preset import Paper
@@ -10,6 +11,12 @@ from evenhand.bench.results import Result, Results
 MEASURES = ("last", "average", "old", "new", "gap", "forgetting")
 COLUMNS = ("method", "read-out", "seeds", *MEASURES, "seconds")
 BESIDE = ("measure", "read-out", "here", "the paper's")
+
+
+class Choice(NamedTuple):
+    case: str
+    readout: str
+    last: float  # the mean over seeds
 
 
 def rows(results: Results) -> list[list[str]]:
@@ -32,6 +39,18 @@ def beside(paper: Paper, label: str, runs: Sequence[Result]) -> Iterator[list[st
         readout = named or paper_readout(paper, runs)
         ours = spread([measured(run, readout, measure) for run in runs])
         yield [name.removeprefix("cnn_").replace("_", " "), readout.upper(), ours, f"{theirs:.2f}"]
+
+
+def best_on_validation(results: Results) -> dict[str, Choice]:
+    """By spec, the variant and read-out that end highest. A run on test images never counts."""
+    best: dict[str, Choice] = {}
+    for case, runs in results.items():
+        if (config := runs[0]["config"])["protocol"].get("validation"):
+            readout = best_readout(runs)
+            last = fmean(run["readouts"][readout]["last"] for run in runs)
+            if config["spec"] not in best or last > best[config["spec"]].last:
+                best[config["spec"]] = Choice(case, readout, last)
+    return best
 
 
 def measured(run: Result, readout: str, measure: str) -> float | None:

@@ -109,6 +109,10 @@ def bench(
         progress.say(f"Runs to do: {len(left)}. {pace}, what is left takes about {time}.")
     results = finish_all(runs, progress, jobs)
     print_table(table.COLUMNS, table.rows(results), left=2)
+    if best := table.best_on_validation(results).values():
+        print("\nEach method's best on the validation images:")
+        chosen = [[each.case, each.readout.upper(), f"{each.last:.2f}"] for each in best]
+        print_table(["method", "read-out", "last"], chosen, left=2)
     whole = all(run.case.protocol.is_whole(run.config["data"]) for run in runs)
     if (paper := loaded.paper) and whole and not overrides:  # else it is another experiment
         cases = [case for case in results if case in paper.figures]
