@@ -6,12 +6,13 @@ A block runs from a comment such as `<!-- results: cifar100-mini er neca -->` to
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from evenhand.bench.partial import every_run
 from evenhand.bench.results import RESULT, Result, read_json
-from evenhand.bench.table import best_readout, measured, spread
+from evenhand.bench.table import Choice, best_on_validation, best_readout, measured, spread
 from evenhand.report.papers import NOT_RUN, markdown, sections
 from evenhand.strategy import Strategy
 
@@ -19,20 +20,26 @@ ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(<!-- (\w+):([^>]*)-->\n).*?(<!-- end -->)", re.DOTALL)
 MEASURES = ("last", "average", "old", "new")
 
+Readout = Callable[[Sequence[Result]], str]
+
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = ["| " + " | ".join(cells) + " |" for cells in [header, *rows]]
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]]) + "\n"
 
 
-def results(folder: str, *cases: str, best: bool = False) -> str:
+def _own(runs: Sequence[Result]) -> str:
+    return str(runs[0]["readout"])
+
+
+def results(folder: str, *cases: str, readout: Readout = _own) -> str:
     """A row for each case, by its own read-out. With @N it has seed N alone."""
     header, rows = ["method", "seeds", "read-out", *MEASURES, "last by others"], []
     for name, runs in _runs(folder, cases):
         if not runs:
             rows.append([name, NOT_RUN, *[""] * (len(header) - 2)])
             continue
-        shown = best_readout(runs) if best else runs[0]["readout"]
+        shown = readout(runs)
         others = [f"{n.upper()} {_cell(runs, n)}" for n in runs[0]["readouts"] if n != shown]
         seeds = ", ".join(str(run["config"]["seed"]) for run in runs)
         scores = [_cell(runs, shown, measure) for measure in MEASURES]
@@ -42,20 +49,52 @@ def results(folder: str, *cases: str, best: bool = False) -> str:
 
 def best(folder: str, *cases: str) -> str:
     """Like `results`, with each case at the read-out that ends highest."""
-    return results(folder, *cases, best=True)
+    return results(folder, *cases, readout=best_readout)
 
 
-def lasts(folder: str, *cases: str, best: bool = False) -> str:
+def tuned(folder: str, *cases: str) -> str:
+    """Like `results`, with each case at the read-out that FOLDER-search chose, if it took part."""
+    chosen = {spec: choice.readout for spec, choice in choices(f"{folder}-search").items()}
+    return results(folder, *cases, readout=lambda r: chosen.get(r[0]["config"]["spec"], _own(r)))
+
+
+def search(folder: str, *specs: str) -> str:
+    """Each variant's last accuracy by its best read-out, with the winner's in bold."""
+    found, chosen, rows = _every_case(folder), choices(folder), []
+    for spec in specs:
+        if spec not in chosen:
+            rows.append([f"`{spec}`", NOT_RUN, ""])
+            continue
+        cells = []
+        for case, runs in found.items():
+            variant, _, name = case.rpartition("/")
+            if name == spec:
+                bold, score = "**" * (case == chosen[spec].case), _cell(runs, best_readout(runs))
+                cells.append(f"`{variant or 'default'}` {bold}{score}{bold}")
+        name = f"`{spec}`{_dagger(found[chosen[spec].case])}"
+        rows.append([name, ", ".join(cells), chosen[spec].readout.upper()])
+    return table(["method", "last, on validation images", "the winner's read-out"], rows)
+
+
+def choices(folder: str) -> dict[str, Choice]:
+    return best_on_validation(_every_case(folder))
+
+
+def _every_case(folder: str) -> dict[str, list[Result]]:
+    home, found = ROOT / "results" / folder, defaultdict[str, list[Result]](list)
+    for file in sorted(home.glob(f"**/{RESULT}")):
+        found[file.parents[1].relative_to(home).as_posix()].append(read_json(file))
+    return found
+
+
+def lasts(folder: str, *cases: str, readout: Readout = _own) -> str:
     """The last accuracies alone, as a paragraph."""
-    cells = (
-        f"{name} {_cell(runs, best_readout(runs) if best else runs[0]['readout'])}"
-        for name, runs in _runs(folder, cases)
-    )
+    cells = (f"{name} {_cell(runs, readout(runs))}" for name, runs in _runs(folder, cases))
     return f"{', '.join(cells)}.\n"
 
 
 def bests(folder: str, *cases: str) -> str:
-    return lasts(folder, *cases, best=True)
+    return lasts(folder, *cases, readout=best_readout)
 
 
 def _runs(folder: str, cases: Sequence[str]) -> Iterator[tuple[str, list[Result]]]:
@@ -63,8 +102,11 @@ def _runs(folder: str, cases: Sequence[str]) -> Iterator[tuple[str, list[Result]
     for case, _, seed in (each.partition("@") for each in cases):
         files = sorted((ROOT / "results" / folder / case).glob(f"seed-{seed or '*'}/{RESULT}"))
         runs = [read_json(file) for file in files]
-        exact = any(run["config"]["runtime"]["precision"] == "fp32" for run in runs)
-        yield f"`{re.sub('^(bf16|fp32)/', '', case)}`{'†' * exact}", runs
+        yield f"`{re.sub('^(bf16|fp32)/', '', case)}`{_dagger(runs)}", runs
+
+
+def _dagger(runs: Sequence[Result]) -> str:
+    return "†" * any(run["config"]["runtime"]["precision"] == "fp32" for run in runs)
 
 
 def _cell(runs: Sequence[Result], readout: str, measure: str = "last") -> str:
@@ -122,7 +164,7 @@ def defaults() -> str:
 
 
 def filled(text: str) -> str:
-    kinds = (results, best, lasts, bests, speed, papers, defaults)
+    kinds = (results, best, tuned, search, lasts, bests, speed, papers, defaults)
     makers = {make.__name__: make for make in kinds}
 
     def block(found: re.Match[str]) -> str:
