@@ -3,10 +3,12 @@ import re
 
 import pytest
 from benches import RESULTS, evenhand
+from update_docs import choices
 
 from evenhand import SettingsError
 
 PRESETS = [row["name"] for row in json.loads(evenhand("list", "presets", "--json"))]
+WINNERS = choices("cifar100-mini-search")
 
 
 def dry_run(preset, *words, **settings):
@@ -14,6 +16,10 @@ def dry_run(preset, *words, **settings):
     printed = evenhand("bench", preset, "--dry-run", *words, **settings)
     cases = re.findall(r"^(\S+): (protocol\..*)$", printed, re.MULTILINE)
     return {name: dict(re.findall(r"(\S+\.\S+?)=(\[.*?\]|\S+)", line)) for name, line in cases}
+
+
+def published(case):
+    return json.loads((RESULTS / case / "seed-0" / "result.json").read_bytes())["config"]
 
 
 @pytest.fixture
@@ -36,6 +42,8 @@ def test_every_preset_passes_a_dry_run(name):
     [
         "neca-mnist-5/neca",
         "cifar100-fast/neca",
+        "cifar100-mini/foster",
+        "cifar100-mini/podnet",
         "cifar100-mini-half-long/ucir+ito",
         "cifar100-pretrained/neca",
         "grocery/ranpac",
@@ -44,7 +52,7 @@ def test_every_preset_passes_a_dry_run(name):
 )
 def test_a_preset_has_the_settings_of_its_published_result(case):
     preset, spec = case.split("/")
-    config = json.loads((RESULTS / case / "seed-0" / "result.json").read_bytes())["config"]
+    config = published(case)
     recorded = {
         f"{group}.{key}": str(value)
         for group in ("recipe", "method")
@@ -53,6 +61,13 @@ def test_a_preset_has_the_settings_of_its_published_result(case):
     }
     recorded["recipe.whole_picture"] = "False"
     assert recorded.items() <= dry_run(preset, "--method", spec)[spec].items()
+
+
+@pytest.mark.parametrize("spec", WINNERS)
+def test_the_winner_of_a_search_has_a_published_result_on_the_test_images(spec):
+    won = published(f"cifar100-mini-search/{WINNERS[spec].case}")["method"]
+    cases = [run.parent for run in RESULTS.glob(f"cifar100-mini/**/{spec}/seed-0")]
+    assert any(published(case)["method"].items() <= won.items() for case in cases)
 
 
 def test_a_sweep_is_every_combination(mine):
