@@ -6,12 +6,11 @@ A block runs from a comment such as `<!-- results: cifar100-mini er neca -->` to
 import json
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from evenhand.bench.partial import every_run
-from evenhand.bench.results import RESULT, Result, read_json
+from evenhand.bench.results import RESULT, Result, read_all, read_json
 from evenhand.bench.table import Choice, best_on_validation, best_readout, measured, spread
 from evenhand.report.papers import NOT_RUN, markdown, sections
 from evenhand.strategy import Strategy
@@ -60,7 +59,8 @@ def tuned(folder: str, *cases: str) -> str:
 
 def search(folder: str, *specs: str) -> str:
     """Each variant's last accuracy by its best read-out, with the winner's in bold."""
-    found, chosen, rows = _every_case(folder), choices(folder), []
+    found = read_all(ROOT / "results" / folder)
+    chosen, rows = best_on_validation(found), []
     for spec in specs:
         if spec not in chosen:
             rows.append([f"`{spec}`", NOT_RUN, ""])
@@ -77,14 +77,7 @@ def search(folder: str, *specs: str) -> str:
 
 
 def choices(folder: str) -> dict[str, Choice]:
-    return best_on_validation(_every_case(folder))
-
-
-def _every_case(folder: str) -> dict[str, list[Result]]:
-    home, found = ROOT / "results" / folder, defaultdict[str, list[Result]](list)
-    for file in sorted(home.glob(f"**/{RESULT}")):
-        found[file.parents[1].relative_to(home).as_posix()].append(read_json(file))
-    return found
+    return best_on_validation(read_all(ROOT / "results" / folder))
 
 
 def lasts(folder: str, *cases: str, readout: Readout = _own) -> str:
