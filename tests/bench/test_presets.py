@@ -44,6 +44,7 @@ def test_every_preset_passes_a_dry_run(name):
         "cifar100-fast/neca",
         "cifar100-mini/foster",
         "cifar100-mini/lwf",
+        "cifar100-mini/lwf-mc",
         "cifar100-mini/podnet",
         "cifar100-mini/ssil",
         "cifar100-mini-half-long/ucir+ito",
