@@ -57,6 +57,19 @@ def tuned(folder: str, *cases: str) -> str:
     return results(folder, *cases, readout=lambda r: chosen.get(r[0]["config"]["spec"], _own(r)))
 
 
+def after(task: str, folder: str, *cases: str) -> str:
+    """Runs that may be unfinished, as they stood after one task, by each read-out."""
+    curves, rows = ("accuracy", "old_by_task", "new_by_task"), []
+    for case in cases:
+        runs = every_run(ROOT / "results" / folder / case)
+        seeds = ", ".join(str(run["config"]["seed"]) for run in runs)
+        for name in runs[0]["readouts"]:
+            scores = ([run["readouts"][name][c][int(task) - 1] for run in runs] for c in curves)
+            cells = (spread(each, digits=1) for each in scores)
+            rows.append([f"`{case}`{_dagger(runs)}", seeds, name.upper(), *cells])
+    return table(["method", "seeds", "read-out", f"after task {task}", "old", "new"], rows)
+
+
 def search(folder: str, *specs: str) -> str:
     """Each variant's last accuracy by its best read-out, with the winner's in bold."""
     found = read_all(ROOT / "results" / folder)
@@ -157,7 +170,7 @@ def defaults() -> str:
 
 
 def filled(text: str) -> str:
-    kinds = (results, best, tuned, search, lasts, bests, speed, papers, defaults)
+    kinds = (results, best, tuned, after, search, lasts, bests, speed, papers, defaults)
     makers = {make.__name__: make for make in kinds}
 
     def block(found: re.Match[str]) -> str:
